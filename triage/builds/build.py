@@ -1,0 +1,19 @@
+"""What every kind of revision becomes: something that a Python can import."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from triage.cache import Cache
+from triage.files import file_digest, unpack_zip
+
+
+@dataclass(frozen=True)
+class Build:
+    revision: str  # as reports show it: a version, a full sha, a wheel's path or "installed"
+    key: str  # equal keys mean equal content
+    folder: Path | None  # an unpacked wheel; None for the Triton that the probe's Python already has
+
+
+def unpack_wheel(cache: Cache, revision: str, wheel: Path) -> Build:
+    key = file_digest(wheel)[:20]
+    return Build(revision, key, cache.entry("wheels", key, lambda folder: unpack_zip(wheel, folder)))

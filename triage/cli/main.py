@@ -1,0 +1,54 @@
+"""The `triage` command: finds the subcommand, and turns errors into a message and an exit status."""
+
+import errno
+import importlib
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import triage
+from triage.cli.output import say, tell
+from triage.errors import TriageError
+
+# Each is the function of that name in the module of that name, with underscores for hyphens.
+COMMANDS: tuple[str, ...] = ()
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"triage {triage.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the Triton change that broke or slowed a kernel, plan cherry-picks, and triage kernel suites."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """The application, with only the command that `arguments` names, so that it starts fast."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for command in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
+        name = command.replace("-", "_")
+        app.command(command)(getattr(importlib.import_module(f"triage.cli.{name}"), name))
+    return app
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app(sys.argv[1:])(prog_name="triage")
+    except TriageError as error:
+        tell(f"error: {error}", "red")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        step = "Free some space (see `triage cache`)" if full else "Correct that"
+        tell(f"error: {error}. {step}, then run the same command to go on.", "red")
+        sys.exit(1)

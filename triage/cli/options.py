@@ -1,0 +1,63 @@
+"""The options that several commands share. None means "not given": `load_settings` then looks further."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Out = Annotated[Path | None, Option("--out", metavar="FILE", help="Write the Markdown report here.")]
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="Settings file, instead of the nearest triage.toml.")
+]
+Templates = Annotated[
+    Path | None,
+    Option("--templates", metavar="DIR", help="Your Jinja templates; they replace those shipped."),
+]
+FailOnFindings = Annotated[bool, Option("--fail-on-findings", help="Exit 3 on a regression or finding.")]
+Repo = Annotated[
+    str | None, Option("--repo", metavar="PATH|URL", help="The git repository. Default: the current folder.")
+]
+Python = Annotated[str | None, Option("--python", metavar="PATH", help="The interpreter that probes run in.")]
+Timeout = Annotated[
+    float | None, Option("--timeout", metavar="SECONDS", help="Time limit of one probe. Default: 600.")
+]
+MemoryLimit = Annotated[
+    str | None, Option("--memory-limit", metavar="SIZE", help="Memory limit of one probe, such as 8GB.")
+]
+Jobs = Annotated[int | None, Option("--jobs", "-j", help="Probes at a time. Default: one a core.")]
+Target = Annotated[
+    str | None,
+    Option(
+        "--target", help="GPU to compile for, such as cuda:90 or hip:gfx942. Default: this GPU, or cuda:90."
+    ),
+]
+Offline = Annotated[bool | None, Option("--offline", help="Use only what is in the cache.")]
+IndexUrl = Annotated[
+    str | None, Option("--index-url", metavar="URL", help="Package index, instead of the one pip uses.")
+]
+Distribution = Annotated[
+    str | None, Option("--distribution", metavar="NAME", help="Triton's name on the index. Default: triton.")
+]
+With = Annotated[
+    list[str] | None,
+    Option("--with", metavar="REQUIREMENT", help="Put a package in front for probes, such as numpy==1.26.4."),
+]
+Env = Annotated[list[str] | None, Option("--env", metavar="NAME=VALUE", help="Set a variable for probes.")]
+Threshold = Annotated[
+    str | None,
+    Option("--threshold", metavar="PERCENT", help="Smallest change of speed to report. Default: 5."),
+]
+Budget = Annotated[
+    float | None, Option("--budget", metavar="SECONDS", help="Longest timing of one case. Default: 10.")
+]
+Flush = Annotated[
+    str | None,
+    Option(
+        "--flush", metavar="SIZE", help="Bytes written before each timed launch. Default: 4 x the L2 cache."
+    ),
+]
+Autotune = Annotated[
+    str | None,
+    Option("--autotune", metavar="N|full", help="Use only the first N configs of an autotuned kernel."),
+]

@@ -1,0 +1,148 @@
+"""Settings: flags first, then `TRIAGE_*` variables, then `triage.toml`."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError
+
+from triage.errors import BadInput, did_you_mean
+from triage.files import read_text
+from triage.process import cores
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FILE_NAME = "triage.toml"
+TABLES = ("build", "picks", "sweep", "review", "slurm")
+
+
+def _size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?\s*", value.upper())
+    if not match:
+        raise ValueError("expected a size such as 200MB or 40GB")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def _percent(value: object) -> object:
+    return value.strip().removesuffix("%") if isinstance(value, str) else value
+
+
+Size = Annotated[int, BeforeValidator(_size), Field(ge=0)]
+
+
+class Table(BaseModel):
+    """The base of a table in `triage.toml`. A key may be written with hyphens or underscores."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+Model = TypeVar("Model", bound=Table)
+
+
+class Settings(Table):
+    version: Literal[1] = 1  # of the file's format
+    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("triage"))
+    cache_cap: Size = 40 << 30
+    python: str = sys.executable
+    target: str | None = None
+    timeout: float = Field(default=600, gt=0)
+    memory_limit: Size | None = None
+    jobs: int = Field(default_factory=cores, ge=1, le=1024)
+    threshold: Annotated[float, BeforeValidator(_percent)] = Field(default=5, gt=0, le=1000)  # percent
+    budget: float = Field(default=10, gt=0)  # seconds of timing for one case
+    flush: Size | None = None
+    autotune: Annotated[int, Field(ge=1)] | Literal["full"] | None = None
+    offline: bool = False
+    index_url: str | None = None
+    distribution: str = "triton"
+    templates: Path | None = None
+    repo: str = "."
+
+    _file: Path | None = PrivateAttr(default=None)
+    _tables: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Where the relative paths of `triage.toml` start."""
+        return self._file.parent if self._file else Path.cwd()
+
+    def table(self, name: str, model: type[Model], **flags: object) -> Model:
+        """The table `[name]`, under the variables `TRIAGE_<NAME>_*` and the flags that are not None."""
+        return _merge(model, self._tables.get(name, {}), f"[{name}] of {self._file}", f"{name}_", flags)
+
+
+def load_settings(config: Path | None = None, **flags: object) -> Settings:
+    """`flags` that are None were not given."""
+    file = _find_file(config)
+    values = _parse(file) if file else {}
+    tables = {name: values.pop(name) for name in TABLES if isinstance(values.get(name), dict)}
+    if file:
+        _anchor_paths(values, file.parent)
+    settings = _merge(Settings, values, str(file), "", flags, also_valid=TABLES)
+    settings._file, settings._tables = file, tables
+    return settings
+
+
+def _find_file(config: Path | None) -> Path | None:
+    if named := config or os.environ.get("TRIAGE_CONFIG"):
+        return Path(named).absolute()
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / FILE_NAME).is_file():
+            return folder / FILE_NAME
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    try:
+        return dict(tomllib.loads(read_text(file, limit=1 << 20)))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{file} is not valid TOML: {error}. Correct that line.") from error
+
+
+def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
+    for key, value in values.items():
+        is_path = key in ("cache_dir", "cache-dir", "templates") or (key == "python" and "/" in str(value))
+        if is_path and isinstance(value, str):
+            values[key] = str(folder / Path(value).expanduser())
+
+
+def _merge(
+    model: type[Model],
+    written: Mapping[str, object],
+    place: str,
+    prefix: str,
+    flags: Mapping[str, object],
+    also_valid: tuple[str, ...] = (),
+) -> Model:
+    chosen: dict[str, tuple[object, str]] = {}
+    for key, value in written.items():
+        if key.replace("-", "_") not in model.model_fields:
+            hint = did_you_mean(key, [*model.model_fields, *also_valid])
+            raise BadInput(f"Unknown key {key!r} in {place}.{hint}")
+        chosen[key.replace("-", "_")] = value, f"{key} in {place}"
+    for name in model.model_fields.keys() - {"version"}:
+        variable = f"TRIAGE_{prefix}{name}".upper()
+        if os.environ.get(variable):
+            chosen[name] = os.environ[variable], variable
+    chosen |= {
+        name: (value, "--" + name.replace("_", "-")) for name, value in flags.items() if value is not None
+    }
+    try:
+        return model.model_validate({name: value for name, (value, _) in chosen.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        value, source = chosen.get(str(problem["loc"][0]) if problem["loc"] else "", (written, place))
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise BadInput(f"Bad value {value!r} for {source}: {reason}.") from error

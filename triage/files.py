@@ -1,0 +1,121 @@
+"""Reading files as people save them, and writing files that a kill cannot leave half done."""
+
+import codecs
+import hashlib
+import json
+import os
+import shutil
+import uuid
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from triage.errors import BadInput
+
+MAX_TEXT_BYTES = 16 << 20
+MAX_UNPACKED_BYTES = 32 << 30
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A user's text file, whatever its encoding and line ends."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > limit:
+        raise BadInput(f"{path} is over the limit of {limit >> 20} MiB. Check that it is the right file.")
+    return _decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    if data.count(0) > len(data) // 4:  # UTF-16 without a mark
+        little = data[1::2].count(0) >= data[::2].count(0)
+        return data.decode("utf-16-le" if little else "utf-16-be", "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def write_atomic(path: Path, data: str | bytes) -> None:
+    """Replace `path` in one step: a reader sees the old content or the new."""
+    content = data.encode("utf-8", "replace") if isinstance(data, str) else data
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(*parts: object) -> str:
+    """A stable short hash of JSON-like values."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    state = hashlib.new(algorithm)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            state.update(chunk)
+    return state.hexdigest()
+
+
+def unpack_zip(archive: Path, folder: Path) -> None:
+    """Unpack a wheel or bundle, keeping execute bits. No member can land outside `folder`."""
+    try:
+        with zipfile.ZipFile(archive) as source:
+            members = [member for member in source.infolist() if not member.is_dir()]
+            if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+                raise BadInput(f"{archive} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Check the file.")
+            for member in members:
+                _unpack_member(source, member, folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise BadInput(f"{archive} is not a whole zip file ({error}). Copy or build it again.") from error
+
+
+def _unpack_member(source: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
+    name = PurePosixPath(member.filename)
+    if name.is_absolute() or ".." in name.parts or not name.parts:
+        raise BadInput(f"{source.filename} holds {member.filename!r}, a path outside it. Do not use it.")
+    target = folder / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open(member) as packed, target.open("wb") as unpacked:
+        shutil.copyfileobj(packed, unpacked, 1 << 20)
+    if member.external_attr >> 16 & 0o111:
+        target.chmod(0o755)
+
+
+def folder_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            try:
+                total += Path(parent, name).lstat().st_size
+            except FileNotFoundError:  # another run removed it meanwhile
+                continue
+    return total
+
+
+def shipped(name: str) -> Path:
+    """The folder `templates` or `kernels`: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parent / name

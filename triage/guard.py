@@ -1,0 +1,92 @@
+"""Runs one command and ends everything it started: `guard.py LIFELINE REPORT SECONDS BYTES ARG...`.
+
+A process of its own, so that it still cleans up when triage is killed: the LIFELINE pipe then closes.
+It writes "<reason> <return code>" to the REPORT pipe. It starts once per command, so it imports little.
+"""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import sys
+import time
+
+_PR_SET_CHILD_SUBREAPER = 36
+_MEMORY_POLL_SECONDS = 0.2
+
+
+def _resident_bytes_below(root: int) -> dict[int, int]:
+    """Every descendant of `root`, with its resident memory. Empty where there is no /proc."""
+    children: dict[int, list[tuple[int, int]]] = {}
+    for name in os.listdir("/proc") if sys.platform == "linux" else ():  # noqa: PTH208
+        if name.isdigit():
+            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
+                fields = file.read().rpartition(b")")[2].split()
+                children.setdefault(int(fields[1]), []).append((int(name), int(fields[21])))
+    found, queue = {}, [root]
+    while queue:
+        for pid, pages in children.pop(queue.pop(), ()):
+            found[pid] = pages * os.sysconf("SC_PAGE_SIZE")
+            queue.append(pid)
+    return found
+
+
+def _watch(child: int, wakeups: int, lifeline: int, seconds: float, memory: int) -> tuple[str, int]:
+    deadline = time.monotonic() + seconds
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == child:
+            return "exited", os.waitstatus_to_exitcode(status)
+        if pid:
+            continue
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return "timeout", -signal.SIGKILL
+        if memory and sum(_resident_bytes_below(os.getpid()).values()) > memory:
+            return "memory", -signal.SIGKILL
+        ready = select.select([wakeups, lifeline], [], [], min(left, _MEMORY_POLL_SECONDS if memory else 60))
+        if lifeline in ready[0] or (ready[0] and signal.SIGTERM in os.read(wakeups, 4096)):
+            return "cancelled", -signal.SIGKILL
+
+
+def _end_all(group: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):  # raised when no child is left
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            for pid in _resident_bytes_below(os.getpid()):
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.002)
+
+
+def main() -> None:
+    lifeline, report, seconds, memory = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4]
+    arguments = sys.argv[5:]
+    os.set_inheritable(lifeline, False)
+    os.set_inheritable(report, False)
+    if sys.platform == "linux":  # orphans, daemons included, become our children
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    wakeups, notify = os.pipe()
+    os.set_blocking(notify, False)
+    signal.set_wakeup_fd(notify)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    try:
+        defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and a child would inherit that
+        child = os.posix_spawnp(arguments[0], arguments, os.environ, setpgroup=0, setsigdef=defaults)
+    except OSError as error:
+        print(f"Cannot run {arguments[0]}: {error.strerror}", file=sys.stderr)
+        reason, code = "exited", 127
+    else:
+        reason, code = _watch(child, wakeups, lifeline, float(seconds), int(memory))
+        _end_all(child)
+    with contextlib.suppress(BrokenPipeError):
+        os.write(report, f"{reason} {code}".encode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Git: revisions, ranges, what a commit touches, trial merges."""

@@ -1,0 +1,1 @@
+"""Runs a probe under one revision, in a child process."""

@@ -1,0 +1,163 @@
+"""The one way to run a probe or a build: limited in time, memory and output, leaving no process behind."""
+
+import contextlib
+import os
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal, TypeVar
+
+from triage.errors import TriageError
+
+KEPT_OUTPUT_BYTES = 256 << 10
+MAX_LOG_BYTES = 64 << 20
+TOKEN_VARIABLES = (
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "TRIAGE_GITHUB_TOKEN",
+)
+
+_GUARD = Path(__file__).with_name("guard.py")
+_cancelled = threading.Event()
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Cancelled(TriageError):
+    """The command was stopped from outside, so its ending says nothing about what it tested."""
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the inherited variables
+    cwd: Path | None = None
+    timeout: float | None = None
+    memory_bytes: int | None = None  # resident, over all its processes
+    log: Path | None = None  # both streams are appended here
+    needs_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Completed:
+    returncode: int  # minus the signal's number after a signal
+    stdout: str
+    stderr: str
+    seconds: float
+    exceeded: Literal["timeout", "memory"] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0
+
+
+class _Capture:
+    """The start and the end of a stream of any length."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._cut = bytearray(), bytearray(), False
+
+    def add(self, chunk: bytes) -> None:
+        room = KEPT_OUTPUT_BYTES - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        if len(self._tail) > KEPT_OUTPUT_BYTES:
+            del self._tail[:-KEPT_OUTPUT_BYTES]
+            self._cut = True
+
+    def text(self) -> str:
+        return (self._head + (b"\n[...]\n" if self._cut else b"") + self._tail).decode("utf-8", "replace")
+
+
+def child_environment(extra: Mapping[str, str]) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in TOKEN_VARIABLES}
+    return inherited | dict(extra)
+
+
+@contextlib.contextmanager
+def start(command: Command, stdin: int = subprocess.DEVNULL) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
+    """Start `command` under its guard. Yields the guard and its report pipe; leaving ends the command."""
+    lifeline, held = os.pipe()
+    report, reported = os.pipe()
+    limits = [str(command.timeout or "inf"), str(command.memory_bytes or 0)]
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, report)
+        try:
+            guard = subprocess.Popen(
+                [sys.executable, "-IS", _GUARD, str(lifeline), str(reported), *limits, *command.arguments],
+                env=child_environment(command.env),
+                cwd=command.cwd,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=(lifeline, reported),
+                start_new_session=True,
+            )
+            stack.enter_context(guard)
+        finally:
+            stack.callback(os.close, held)
+            os.close(lifeline)
+            os.close(reported)
+        yield guard, report
+
+
+def run(command: Command) -> Completed:
+    started = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context(command.log.open("ab", buffering=0)) if command.log else None
+        guard, report = stack.enter_context(start(command))
+        stdout, stderr = _drain(guard, log)
+        reason, _, code = os.read(report, 64).decode().partition(" ")
+    if reason in ("", "cancelled"):
+        raise Cancelled(f"{command.arguments[0]} was stopped from outside. Run the same command to go on.")
+    limits: dict[str, Literal["timeout", "memory"]] = {"timeout": "timeout", "memory": "memory"}
+    return Completed(int(code), stdout, stderr, time.monotonic() - started, limits.get(reason))
+
+
+def _drain(guard: subprocess.Popen[bytes], log: IO[bytes] | None) -> tuple[str, str]:
+    assert guard.stdout and guard.stderr
+    stdout, stderr = _Capture(), _Capture()
+    with selectors.DefaultSelector() as selector:
+        selector.register(guard.stdout, selectors.EVENT_READ, stdout)
+        selector.register(guard.stderr, selectors.EVENT_READ, stderr)
+        while selector.get_map():
+            if _cancelled.is_set():
+                raise Cancelled("Stopped.")
+            for key, _ in selector.select(0.1):
+                chunk = os.read(key.fd, 1 << 16)
+                if not chunk:
+                    selector.unregister(key.fileobj)
+                key.data.add(chunk)
+                if log and log.tell() < MAX_LOG_BYTES:
+                    log.write(chunk)
+    return stdout.text(), stderr.text()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], jobs: int) -> list[Result]:
+    """`work` on each item, in threads; results in order. An error or Ctrl-C ends the running commands."""
+    pool = ThreadPoolExecutor(max(jobs, 1))
+    try:
+        futures = [pool.submit(work, item) for item in items]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    except BaseException:
+        _cancelled.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        if threading.current_thread() is threading.main_thread():
+            _cancelled.clear()

@@ -1,0 +1,1 @@
+"""From saved records to Markdown and plots."""

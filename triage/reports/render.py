@@ -1,0 +1,45 @@
+"""Renders the Jinja templates. A user's folder is searched before the shipped one."""
+
+import shlex
+from pathlib import Path
+
+import jinja2
+import jinja2.sandbox
+
+from triage.errors import BadInput
+from triage.files import shipped
+from triage.reports import text
+
+
+def check_templates(templates: Path | None) -> None:
+    if templates and not templates.is_dir():
+        raise BadInput(f"The templates folder {templates} does not exist. Check --templates.")
+
+
+def render(name: str, templates: Path | None, /, **context: object) -> str:
+    check_templates(templates)
+    folders = [templates, shipped("templates")] if templates else [shipped("templates")]
+    environment = jinja2.sandbox.SandboxedEnvironment(
+        loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        md=text.markdown,
+        code=text.code,
+        cell_code=text.cell_code,
+        fenced=text.fenced,
+        one_line=text.one_line,
+        shell=lambda value: shlex.quote(str(value)),
+    )
+    try:
+        return environment.get_template(name).render(context)
+    except (jinja2.TemplateError, UnicodeDecodeError, TypeError, ArithmeticError) as error:
+        if not templates:
+            raise
+        line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise BadInput(
+            f"Cannot render {name} from {templates}{line}: {error}. Correct the template."
+        ) from error

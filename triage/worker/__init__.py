@@ -1,0 +1,1 @@
+"""What runs in a probe's child process: the only code that imports torch or Triton."""
