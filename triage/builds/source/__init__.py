@@ -1,0 +1,1 @@
+"""A commit becomes a wheel, and the wheel a `Build`."""

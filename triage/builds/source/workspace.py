@@ -1,0 +1,169 @@
+"""The tool's own work tree. It stays in the cache, so that the next build starts from this one's objects."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from triage.builds.source.recipe import Recipe
+from triage.builds.source.sources import Listing, borrow_objects, patched_sources
+from triage.cache import Cache
+from triage.errors import Untestable
+from triage.files import write_atomic
+from triage.history.repository import Repository
+from triage.process import Command, cores
+
+# CMake's own trial programs are left alone: they cannot link what a precompiled header brings in.
+_LAUNCH = """#!/bin/sh
+case "$*" in *CMakeFiles/cmTC_*) exec "$@";; esac
+exec {} "$@" {}
+"""
+_CMAKE_DEPTHS = ("*", "*/*", "*/*/*", "*/*/*/*")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    recipe: Recipe
+    compiler_cache: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "output"
+
+    @property
+    def under_way(self) -> Path:
+        """Exists during a build. Found before one, it means that the last was cut short."""
+        return self.folder / "under-way"
+
+    def check_out(self, repository: Repository, commit: str, *, from_scratch: bool = False) -> bool:
+        """Leave the commit's files and the compilers' objects, and nothing else. True if objects were kept."""
+        if from_scratch:
+            shutil.rmtree(self.tree, ignore_errors=True)
+        own = borrow_objects(repository, self.tree)
+        write_atomic(own.git_dir / "HEAD", commit + "\n")
+        sources = patched_sources(own, commit, self.recipe.patches)
+        kept = [*self._cmake_folders(), *self.recipe.table.keep]
+        # Cleaned twice: a link left by the last build may stand where this commit has a folder.
+        clean = ("clean", "-ffdxq", *(f"--exclude=/{pattern.lstrip('/')}" for pattern in kept))
+        at_top = ("-C", str(self.tree))
+        own.git(*at_top, *clean)
+        own.git(*at_top, "read-tree", "--reset", "-u", sources.tree)
+        own.git(*at_top, *clean)
+        shutil.rmtree(self.output, ignore_errors=True)
+        self.output.mkdir()
+        return bool(kept)
+
+    def command(self, commit: str, files: Listing, log: Path) -> Command:
+        """The whole build as one command, which needs only the cache and the Python to run."""
+        table = self.recipe.table
+        project = self.tree / project_folder(files, required=not table.command)
+        job = {
+            "tree": str(self.tree),
+            "project": str(project),
+            "output": str(self.output),
+            "environment": str(self.folder / "environment") if table.isolated else None,
+            "python": self.recipe.python,
+            "requires": table.requires,
+            "offline": self.recipe.offline,
+            "prepare": table.prepare,
+            "command": table.command,
+            "variables": self._variables(project, files) | {"TRIAGE_COMMIT": commit},
+        }
+        write_atomic(self.folder / "job.json", json.dumps(job))
+        arguments = [sys.executable, "-m", "triage.builds.source.step", str(self.folder / "job.json")]
+        return Command(arguments, cwd=self.folder, timeout=table.timeout, log=log)
+
+    def _cmake_folders(self) -> list[str]:
+        """Each loses its CMakeCache.txt, which would keep an earlier commit's LLVM and options."""
+        found: list[Path] = []
+        for depth in _CMAKE_DEPTHS:
+            folders = (marker.parent for marker in self.tree.glob(f"{depth}/CMakeFiles"))
+            found += [folder for folder in folders if not set(found).intersection(folder.parents)]
+        for folder in found:
+            (folder / "CMakeCache.txt").unlink(missing_ok=True)
+        return [re.sub(r"[*?[\\]", r"\\\g<0>", str(folder.relative_to(self.tree))) for folder in found]
+
+    def _variables(self, project: Path, files: Listing) -> dict[str, str]:
+        home = self.folder / "home"
+        home.mkdir(exist_ok=True)
+        defaults = {
+            "MAX_JOBS": str(cores()),
+            "CCACHE_DIR": str(self.compiler_cache),
+            "CCACHE_BASEDIR": str(self.folder),
+            "CCACHE_NOHASHDIR": "1",
+        }
+        variables = {name: value for name, value in defaults.items() if name not in os.environ}
+        variables |= {"TRITON_HOME": str(home)} | ({"HOME": str(home)} if _writes_to_home(project) else {})
+        variables |= {
+            "TRIAGE_CONFIG_DIR": str(self.recipe.folder),
+            "TRIAGE_PROJECT_DIR": str(project),
+            "TRIAGE_WHEEL_DIR": str(self.output),
+            **self.recipe.env,
+        }
+        return variables | self._launchers({**os.environ, **variables}, "CMakeLists.txt" in files)
+
+    def _launchers(self, variables: dict[str, str], uses_cmake: bool) -> dict[str, str]:
+        """A launcher can put flags last. In CXXFLAGS, -O0 would lose to the build type's -O2."""
+        found = {}
+        languages = (("C", "CC", "cc", self.recipe.flags), ("CXX", "CXX", "c++", self.recipe.cxx_flags))
+        for language, variable, usual, flags in languages:
+            if not flags and not self.recipe.launcher:
+                continue
+            script = self.folder / f"launch-{variable.lower()}"
+            write_atomic(script, _LAUNCH.format(shlex.join(self.recipe.launcher), shlex.join(flags)))
+            script.chmod(0o755)
+            if uses_cmake:
+                found[f"CMAKE_{language}_COMPILER_LAUNCHER"] = str(script)
+            else:
+                found[variable] = f"{shlex.quote(str(script))} {variables.get(variable) or usual}"
+        return found
+
+
+@contextlib.contextmanager
+def free_workspace(cache: Cache, recipe: Recipe) -> Iterator[Workspace]:
+    """The first work tree of this recipe that no other build is using."""
+    compiler_cache = cache.entry("compiler-cache", "shared", lambda _: None)
+    for number in itertools.count():
+        folder = cache.entry("build-trees", f"{recipe.key}-{number}", lambda _: None)
+        with (folder / "in-use").open("a") as claim:
+            try:
+                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield Workspace(folder, recipe, compiler_cache)
+            return
+
+
+def project_folder(files: Listing, *, required: bool = True) -> PurePosixPath:
+    """Where the build backend runs. A setup.py counts first: a pyproject.toml may hold only tool settings."""
+    for name in ("setup.py", "pyproject.toml"):
+        folders = [PurePosixPath(path).parent for path in files if PurePosixPath(path).name == name]
+        for usual in (PurePosixPath(), PurePosixPath("python")):
+            if usual in folders:
+                return usual
+    others = [PurePosixPath(path) for path in files if path.endswith(("/setup.py", "/pyproject.toml"))]
+    if others:
+        return min(others, key=lambda path: (len(path.parts), path)).parent
+    if required:
+        raise Untestable("the commit has no setup.py or pyproject.toml")
+    return PurePosixPath()
+
+
+def _writes_to_home(project: Path) -> bool:
+    """Before TRITON_HOME, a build replaced the LLVM in the user's own ~/.triton."""
+    script = project / "setup.py"
+    text = script.read_bytes() if script.is_file() else b""
+    return b".triton" in text and b"TRITON_HOME" not in text
