@@ -5,6 +5,7 @@ These are guesses about Triton's layout. They steer which commits are built; a c
 
 import functools
 import math
+import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Literal
@@ -77,14 +78,16 @@ def _rebuild_share(path: str) -> float:
     return _REBUILD.get(kind(path), 0)
 
 
-def suspicion(paths: Iterable[str], target: str | None = None) -> float:
+def suspicion(paths: Iterable[str], target: str | None = None, title: str = "") -> float:
     """How likely a commit is to change a kernel, against 1 for a change to one file of the compiler.
 
-    `target` is such as "cuda:90". Without one, every backend counts.
+    `target` is such as "cuda:90". Without one, every backend counts. The shape follows the commits that
+    Triton later reverted or blamed: their share grows with the files changed, and levels off at threefold.
     """
     vendor = _VENDORS.get(target.partition(":")[0]) if target else None
     weight = sum(_suspicion(path, vendor) for path in paths)
-    return max(math.sqrt(min(weight, 25)), _UNLIKELY)
+    discount = 0.2 if re.search(r"\bNFC\b", title) else 1  # "no functional change"
+    return max(math.sqrt(min(weight, 9)) * discount, _UNLIKELY)
 
 
 def _suspicion(path: str, vendor: str | None) -> float:

@@ -49,7 +49,7 @@ class Workspace:
         return self.folder / "under-way"
 
     def check_out(self, repository: Repository, commit: str, *, from_scratch: bool = False) -> bool:
-        """Leave the commit's files and the compilers' objects, and nothing else. True if objects were kept."""
+        """Leave the commit's files and the compilers' objects, and nothing else. True if any were kept."""
         if from_scratch:
             shutil.rmtree(self.tree, ignore_errors=True)
         own = borrow_objects(repository, self.tree)

@@ -1,0 +1,54 @@
+import pytest
+
+from triage.builds.source.reuse import plan_edits
+
+OLD = {
+    "python/triton/__init__.py": "100644 init",
+    "python/triton/tools/__init__.py": "100644 empty",
+    "python/triton/version.py": "100644 template",
+    "third_party/nvidia/backend/__init__.py": "100644 empty",
+    "third_party/nvidia/backend/driver.c": "100644 driver",
+    "third_party/proton/proton/viewer.py": "100644 viewer",
+    "scripts/generate.py": "100644 generator",
+    "docs/notice.md": "100644 notice",
+}
+MEMBERS = {
+    "triton/__init__.py": "init",
+    "triton/tools/__init__.py": "empty",
+    "triton/version.py": "filled-in",
+    "triton/backends/nvidia/__init__.py": "empty",
+    "triton/backends/nvidia/driver.c": "driver",
+    "triton/NOTICE": "notice",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "member"),
+    [
+        ("third_party/nvidia/backend/driver.c", "triton/backends/nvidia/driver.c"),
+        ("third_party/nvidia/backend/__init__.py", "triton/backends/nvidia/__init__.py"),
+        ("python/triton/added.py", "triton/added.py"),
+    ],
+)
+def test_a_file_goes_where_the_wheel_has_its_folder(path, member):
+    assert plan_edits(OLD, MEMBERS, OLD | {path: "100644 new"}) == {member: path}
+
+
+@pytest.mark.parametrize("path", ["third_party/proton/proton/viewer.py", "python/test/test_core.py"])
+def test_what_the_wheel_leaves_out_changes_nothing(path):
+    assert plan_edits(OLD, MEMBERS, OLD | {path: "100644 new"}) == {}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"python/triton/version.py": "100644 new"},  # the build rewrites it
+        {"scripts/generate.py": "100644 new"},  # the build may run it
+        {"python/triton/package/__init__.py": "100644 new"},  # setup.py may not list it
+        {"python/triton/tools/__init__.py": "100644 new"},  # which of the empty files it is cannot be told
+        {"docs/notice.md": "100644 new"},  # shipped under another name
+        {"python/triton/link.py": "120000 new"},
+    ],
+)
+def test_a_doubt_means_a_build(change):
+    assert plan_edits(OLD, MEMBERS, OLD | change) is None
