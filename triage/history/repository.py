@@ -42,14 +42,21 @@ def run_git(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     check: bool = True,
+    detached: bool = False,
 ) -> GitResult:
+    """A `detached` git finishes even if this process is killed, so it leaves no lock file."""
     try:
         from git import Git
     except ImportError as error:  # GitPython looks for the program when it is imported
         raise TriageError("The git program was not found. Install git 2.34 or later.") from error
-    started = Git(folder).execute(  # type: ignore[call-overload]
-        ["git", *arguments], istream=subprocess.PIPE, as_process=True, env=_ENVIRONMENT | dict(env or {})
+    started = Git(folder).execute(
+        ["git", *arguments],
+        istream=subprocess.PIPE,
+        as_process=True,
+        env=_ENVIRONMENT | dict(env or {}),
+        start_new_session=detached,
     )
+    assert started.proc
     stdout, stderr = started.proc.communicate(stdin)
     result = GitResult(
         started.proc.returncode, stdout, without_credentials(stderr.decode("utf-8", "replace"))
@@ -90,10 +97,12 @@ class Repository:
     def with_env(self, **variables: str) -> "Repository":
         return replace(self, env={**self.env, **variables})
 
-    def run(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> GitResult:
+    def run(
+        self, *arguments: str, stdin: bytes = b"", check: bool = True, detached: bool = False
+    ) -> GitResult:
         """Run git. Pass names from the user through `resolve` first, and put paths after `--`."""
         env = {"GIT_DIR": str(self.git_dir), **self.env}
-        return run_git(self.git_dir, *arguments, stdin=stdin, env=env, check=check)
+        return run_git(self.git_dir, *arguments, stdin=stdin, env=env, check=check, detached=detached)
 
     def git(self, *arguments: str, stdin: bytes = b"") -> str:
         return self.run(*arguments, stdin=stdin).text
@@ -150,10 +159,17 @@ class Repository:
         return self.run(*arguments, check=False).returncode == 0
 
     def log(
-        self, include: str, exclude: Sequence[str] = (), *, first_parent: bool = False, files: bool = True
+        self,
+        include: str,
+        exclude: Sequence[str] = (),
+        *,
+        first_parent: bool = False,
+        files: bool = True,
+        limit: int | None = None,
     ) -> list[Commit]:
         """The commits that `include` has and `exclude` lacks, parents first, in one call of git."""
         order = ["--topo-order", "--reverse", *(["--first-parent"] if first_parent else [])]
+        order += [f"--max-count={limit}"] if limit else []  # the newest
         return self._log(order, [include, *(f"^{sha}" for sha in exclude)], files)
 
     def commits(self, shas: Sequence[str], *, files: bool = True) -> list[Commit]:

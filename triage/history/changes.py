@@ -1,0 +1,125 @@
+"""The commits that one branch has and another lacks, with the files that each changes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from triage.errors import BadInput
+from triage.history.commits import Commit, decode
+from triage.history.repository import Repository
+
+MAX_COMMITS = 50_000
+
+_DIFF_TREE = ("diff-tree", "--stdin", "-r", "-z", "--raw", "--root", "--no-abbrev", "--always")
+
+
+class Change(NamedTuple):
+    """What one commit does to one file, seen from its first parent."""
+
+    commit: int  # its place in the `History`
+    file: str  # the same before and after a rename: the first path that the file had
+    old_path: str
+    path: str
+    old: str | None
+    new: str | None
+
+
+_Entry = tuple[str, str, str | None, str | None]  # old path, new path, old blob, new blob
+
+
+class History:
+    """Commits are numbered parents first, so sorting their numbers gives an order to pick them in."""
+
+    def __init__(self, repository: Repository, tip: str, without: str, names_from: "History | None" = None):
+        count = int(repository.git("rev-list", "--count", tip, f"^{without}"))
+        if count > MAX_COMMITS:
+            raise BadInput(
+                f"The branches are {count} commits apart, over the limit of {MAX_COMMITS}."
+                " Check BRANCH, or give an older commit as --source."
+            )
+        self.commits = repository.log(tip, [without], files=False)
+        self.number = {commit.sha: number for number, commit in enumerate(self.commits)}
+        self._ancestors = self._find_ancestors()
+        self._file_at: dict[str, str] = dict(names_from._file_at) if names_from else {}
+        self.changes: list[list[Change]] = []
+        self.by_file: dict[str, list[Change]] = defaultdict(list)
+        for number, entries in enumerate(_read_entries(repository, self.commits)):
+            self.changes.append([self._change(number, entry) for entry in entries])
+
+    def __len__(self) -> int:
+        return len(self.commits)
+
+    def file_at(self, path: str) -> str:
+        return self._file_at.get(path, path)
+
+    def is_merge(self, number: int) -> bool:
+        return len(self.commits[number].parents) > 1
+
+    def precedes(self, earlier: int, later: int) -> bool:
+        return earlier < later and bool(self._ancestors[later] >> earlier & 1)
+
+    def merged_by(self, number: int) -> list[int]:
+        """The commits that a merge brought in."""
+        if not self.is_merge(number):
+            return []
+        first = self.number.get(self.commits[number].parents[0])
+        brought = self._ancestors[number] & ~(0 if first is None else self._ancestors[first])
+        return [place for place, bit in enumerate(reversed(bin(brought)[3:])) if bit == "1"]
+
+    def _find_ancestors(self) -> list[int]:
+        """For each commit, a bit for itself and for each of its ancestors."""
+        masks: list[int] = []
+        for number, commit in enumerate(self.commits):
+            mask = 1 << number
+            for parent in commit.parents:
+                mask |= masks[self.number[parent]] if parent in self.number else 0
+            masks.append(mask)
+        return masks
+
+    def _change(self, number: int, entry: _Entry) -> Change:
+        old_path, path, old, new = entry
+        file = self.file_at(old_path)
+        if path != old_path:
+            self._file_at[path] = file
+        change = Change(number, file, old_path, path, old, new)
+        self.by_file[file].append(change)
+        return change
+
+
+def _read_entries(repository: Repository, commits: Sequence[Commit]) -> list[list[_Entry]]:
+    """Renames get a second pass: finding them reads blobs, and fails where a clone lacks one."""
+    entries = _diff(repository, commits, "--no-renames", check=True)
+    may_rename = [commit for commit in commits if _adds_and_deletes(entries[commit.sha])]
+    while may_rename:
+        found = _diff(repository, may_rename, "--find-renames", check=False)
+        read = [commit for commit in may_rename if commit.sha in found]
+        entries |= {commit.sha: found[commit.sha] for commit in read if found[commit.sha]}
+        may_rename = may_rename[len(read) + 1 :]  # git stopped at the next one
+    return [entries[commit.sha] for commit in commits]
+
+
+def _adds_and_deletes(entries: Sequence[_Entry]) -> bool:
+    return any(old is None for _, _, old, _ in entries) and any(new is None for *_, new in entries)
+
+
+def _diff(
+    repository: Repository, commits: Sequence[Commit], renames: str, check: bool
+) -> dict[str, list[_Entry]]:
+    pairs = "".join(" ".join([commit.sha, *commit.parents[:1]]) + "\n" for commit in commits)
+    output = repository.run(*_DIFF_TREE, renames, stdin=pairs.encode(), check=check).stdout
+    found: dict[str, list[_Entry]] = {}
+    entries: list[_Entry] = []
+    fields = map(decode, output.split(b"\0")[:-1])
+    for field in fields:
+        if field.startswith(":"):
+            entries.append(_entry(field, fields))
+        else:
+            entries = found[field] = []
+    return found
+
+
+def _entry(header: str, fields: Iterator[str]) -> _Entry:
+    _, _, old, new, status = header.split()
+    old_path = next(fields)
+    path = next(fields) if status.startswith("R") else old_path
+    return old_path, path, None if status == "A" else old, None if status == "D" else new

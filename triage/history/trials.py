@@ -1,0 +1,111 @@
+"""Does this sequence of commits apply on the branch? A fast estimate, and git's own answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from triage.history.blobs import Blobs
+from triage.history.changes import Change, History
+from triage.history.sandbox import Picked, Sandbox
+
+
+@dataclass(frozen=True)
+class Conflict:
+    commit: int
+    paths: tuple[str, ...]
+
+
+class Trials(Protocol):
+    def conflict(self, commits: Sequence[int]) -> Conflict | None:
+        """The first conflict when `commits` are picked in this order."""
+
+
+class QuickTrials:
+    """Merges file by file in memory. It follows every rename, where git follows only those it can detect."""
+
+    def __init__(self, history: History, blobs: Blobs, base: str) -> None:
+        self._history, self._blobs = history, blobs
+        self.base_files = blobs.files(base)
+        self._start = {history.file_at(path): blob for path, blob in self.base_files.items()}
+
+    def on_base(self, file: str) -> str | None:
+        return self.base_files.get(file) or self._start.get(file)
+
+    def conflict(self, commits: Sequence[int]) -> Conflict | None:
+        failed, _ = self._run(commits)
+        return Conflict(failed[0].commit, tuple(change.path for change in failed)) if failed else None
+
+    def certain_conflict(self, commits: Sequence[int]) -> Conflict | None:
+        """A conflict that no way of aligning the lines avoids, so that git need not be asked."""
+        if b"merge" in self._blobs.text(self.base_files.get(".gitattributes")):
+            return None
+        failed, state = self._run(commits)
+        paths = tuple(c.path for c in failed if self._is_certain(c, state.get(c.file, self.on_base(c.file))))
+        return Conflict(failed[0].commit, paths) if paths else None
+
+    def _run(self, commits: Sequence[int]) -> tuple[list[Change], dict[str, str | None]]:
+        state: dict[str, str | None] = {}
+        for commit in commits:
+            if failed := [
+                change for change in self._history.changes[commit] if not self._apply(change, state)
+            ]:
+                return failed, state
+        return [], state
+
+    def _is_certain(self, change: Change, ours: str | None) -> bool:
+        """Both sides lose the same line, and the change puts a line there that the branch lacks."""
+        if not (change.old and change.new and self._blobs.text(ours)):
+            return False
+        before, after = self._blobs.lines(change.old), self._blobs.lines(change.new)
+        kept, ours_lines = set(after), set(self._blobs.lines(ours))
+        return any(
+            set(before[hunk.old_start : hunk.old_end]) - kept - ours_lines
+            and set(after[hunk.new_start : hunk.new_end]) - ours_lines
+            for hunk in self._blobs.hunks(change.old, change.new)
+        )
+
+    def _apply(self, change: Change, state: dict[str, str | None]) -> bool:
+        if change.old is None and change.file != change.path:  # a new file, under a name once renamed to
+            ours = state.get(change.file, self.base_files.get(change.path))
+        else:
+            ours = state.get(change.file, self.on_base(change.file))
+        if ours in (change.old, change.new):
+            state[change.file] = change.new
+            return True
+        if ours is None or change.old is None or change.new is None:
+            return False
+        merged = ours if change.old == change.new else self._blobs.merge(change.old, ours, change.new)
+        state[change.file] = merged or ours
+        return merged is not None
+
+
+class GitTrials:
+    def __init__(self, history: History, sandbox: Sandbox, base: str) -> None:
+        self._history, self._sandbox, self._base = history, sandbox, base
+        self._results: dict[tuple[int, ...], Picked] = {(): Picked(base)}
+
+    def pick(self, commits: Sequence[int]) -> Picked:
+        key = tuple(commits)
+        if key not in self._results:
+            done = next(length for length in reversed(range(len(key))) if key[:length] in self._results)
+            picked, shas = self._results[key[:done]], [self._history.commits[commit].sha for commit in key]
+            if not picked.stopped_at:
+                picked = self._sandbox.cherry_pick(picked.head, shas[done:])
+            if picked.stopped_at:
+                self._results[key[: shas.index(picked.stopped_at) + 1]] = picked
+            self._results[key] = picked
+        return self._results[key]
+
+    def conflict(self, commits: Sequence[int]) -> Conflict | None:
+        picked = self.pick(commits)
+        return Conflict(self._history.number[picked.stopped_at], picked.paths) if picked.stopped_at else None
+
+
+class SureTrials:
+    """Git's answer, without a process where the answer is plain."""
+
+    def __init__(self, quick: QuickTrials, git: GitTrials) -> None:
+        self._quick, self._git = quick, git
+
+    def conflict(self, commits: Sequence[int]) -> Conflict | None:
+        return self._quick.certain_conflict(commits) or self._git.conflict(commits)

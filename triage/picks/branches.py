@@ -1,0 +1,135 @@
+"""Makes one branch for each group. The user's work tree, index and HEAD are never touched.
+
+No state is kept. The commits get a date that follows from their content, so a branch is known to be this
+tool's own work, and safe to replace, exactly when picking its commits again gives the same shas.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from triage.errors import BadInput, TriageError
+from triage.history.commits import Commit
+from triage.history.repository import GitError
+from triage.history.sandbox import Committer
+from triage.picks import messages
+from triage.picks.records import Group, Pick, Plan
+from triage.picks.workspace import Workspace
+
+Action = Literal["created", "updated", "unchanged", "kept", "refused"]
+
+
+@dataclass(frozen=True)
+class Move:
+    """What to do with a branch. "kept" and "refused" have commits by others, with and without the group."""
+
+    action: Action
+    tip: str
+
+
+def namespace(prefix: str, target: str) -> str:
+    slug = re.sub(r"[^A-Za-z0-9_.]+|\.{2,}", "-", target).strip("-.")[:100].removesuffix(".lock")
+    return f"{prefix}/{slug.rstrip('.') or 'branch'}"
+
+
+def local_branches(workspace: Workspace, folder: str) -> dict[str, str]:
+    listing = workspace.repository.git(
+        "for-each-ref", "--format=%(objectname) %(refname)", f"refs/heads/{folder}/"
+    )
+    return parse_refs(listing)
+
+
+def parse_refs(listing: str) -> dict[str, str]:
+    pairs = (line.split() for line in listing.splitlines())
+    return {ref.removeprefix("refs/heads/"): sha for sha, ref in pairs}
+
+
+def name_branches(workspace: Workspace, plan: Plan, folder: str, existing: Collection[str]) -> None:
+    """A group that has grown keeps the branch that one of its members already has."""
+
+    def name(pick: Pick) -> str:
+        is_unique = workspace.catalog.by_pr.get(pick.pr or 0) == [workspace.history.number.get(pick.sha)]
+        return f"{folder}/pr-{pick.pr}" if is_unique else f"{folder}/{pick.commit.short}"
+
+    for group in plan.groups:
+        members = [*group.picks, *group.members] if group.is_deliverable else group.picks[:1]
+        names = list(dict.fromkeys(name(member.pick) for member in members))
+        group.branch, *others = [name for name in names if name in existing] or names[:1]
+        plan.notes += [
+            f"{other} is now part of {group.branch}. Delete it, and close its PR." for other in others
+        ]
+
+
+class Brancher:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._repository = workspace, workspace.repository
+        identity = self._repository.run("var", "GIT_COMMITTER_IDENT", check=False).text
+        found = re.match(r"(.*) <(.*)>", identity)
+        if not found:
+            raise BadInput("Git does not know who you are. Set user.name and user.email with `git config`.")
+        self._identity = found[1], found[2]
+
+    def make_commits(self, groups: Sequence[Group]) -> None:
+        """Pick each group under the user's name, and copy the commits into the repository."""
+        base = self._repository.commits([self._workspace.base], files=False)[0]
+        for group in groups:
+            group.head = self._replay(base, [member.pick.commit for member in group.members], self._identity)
+            if not group.head or self._workspace.blobs.tree_of(group.head) != group.tree:
+                raise TriageError(
+                    f"{group.branch} came out differently from the plan. Run the command again."
+                )
+        self._workspace.sandbox.export([group.head for group in groups if group.head], base.sha)
+
+    def apply(self, groups: Sequence[Group], existing: Mapping[str, str]) -> None:
+        checked_out = self._repository.git("worktree", "list", "--porcelain").splitlines()
+        for group in groups:
+            old = existing.get(group.branch)
+            move = self.move(group, old)
+            group.applied, group.head = move.action, move.tip if move.action == "unchanged" else group.head
+            if move.action == "refused":
+                group.problem = f"{group.branch} has commits that triage did not make. Rename or delete it."
+            elif move.action == "updated" and f"branch refs/heads/{group.branch}" in checked_out:
+                group.applied, group.problem = (
+                    "refused",
+                    f"{group.branch} is checked out. Switch to another branch.",
+                )
+            elif move.action in ("created", "updated"):
+                self._update(group, move.tip, old)
+
+    def move(self, group: Group, old: str | None) -> Move:
+        assert group.head
+        if old is None or old == group.head:
+            return Move("unchanged" if old else "created", group.head)
+        commits = self._repository.log(old, [self._workspace.base], first_parent=True, files=False)
+        origins = [(messages.picked_from(commit.message) or [""])[-1] for commit in commits]
+        has_group = origins[: len(group.shas)] == group.shas
+        if not self._is_own_work(commits, origins):
+            return Move("kept" if has_group else "refused", old)
+        is_current = origins == group.shas and commits[0].parents == (self._workspace.base,)
+        return Move("unchanged", old) if is_current else Move("updated", group.head)
+
+    def _update(self, group: Group, tip: str, old: str | None) -> None:
+        ref = f"refs/heads/{group.branch}"
+        try:
+            self._repository.run(
+                "update-ref", "-m", "triage cherry-pick-plan", ref, tip, old or "", detached=True
+            )
+        except GitError as error:
+            group.applied, group.problem = "refused", str(error)
+
+    def _is_own_work(self, commits: Sequence[Commit], origins: Sequence[str]) -> bool:
+        if not commits:
+            return True  # the release branch has all of it
+        if not commits[0].parents or not all(map(self._repository.find, origins)):
+            return False
+        base, *picks = self._repository.commits([commits[0].parents[0], *origins], files=False)
+        name, email = self._repository.git(
+            "show", "-s", "--no-show-signature", "--format=%cn%n%ce", commits[0].sha
+        ).split("\n")
+        return bool(picks) and self._replay(base, picks, (name, email)) == commits[-1].sha
+
+    def _replay(self, base: Commit, picks: Sequence[Commit], identity: tuple[str, str]) -> str | None:
+        committer = Committer(*identity, time=max(commit.time for commit in (base, *picks)) + 1)
+        picked = self._workspace.sandbox.cherry_pick(base.sha, [pick.sha for pick in picks], committer)
+        return None if picked.stopped_at else picked.head

@@ -1,0 +1,226 @@
+"""Which commits of the source the branch already has, from what its commits say and what they change."""
+
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+
+from triage.history.blame import is_significant
+from triage.history.blobs import Blobs
+from triage.history.changes import Change, History
+from triage.history.commits import Commit
+from triage.picks import messages, paths
+from triage.picks.catalog import Catalog
+from triage.picks.records import Carried, State
+
+# The share of a commit's changed lines that a branch commit must have, by how firmly it names that commit.
+_NEEDED = {"trailer": 0.2, "title": 0.3, "sha": 0.5, "pr-number": 0.5}
+_NEEDED_UNNAMED = 0.85
+_NEEDED_TO_REVERT = 0.8
+_FEW_LINES = 8  # so few can match by chance
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Hashes of the lines that changes add and remove. Place and white space are left out."""
+
+    added: frozenset[int]
+    removed: frozenset[int]
+
+    def __len__(self) -> int:
+        return len(self.added) + len(self.removed)
+
+    def __or__(self, other: "Lines") -> "Lines":
+        return Lines(self.added | other.added, self.removed | other.removed)
+
+    def __and__(self, other: "Lines") -> "Lines":
+        return Lines(self.added & other.added, self.removed & other.removed)
+
+    def inverse(self) -> "Lines":
+        return Lines(self.removed, self.added)
+
+    def share_in(self, other: "Lines") -> float:
+        return len(self & other) / len(self) if len(self) else 0.0
+
+
+def changed_lines(blobs: Blobs, changes: Iterable[Change]) -> Lines:
+    net: Counter[int] = Counter()
+    for change in changes:
+        counts: Counter[object] = Counter()
+        before, after = blobs.lines(change.old), blobs.lines(change.new)
+        for hunk in blobs.hunks(change.old, change.new):
+            counts.update(_squeezed(after[hunk.new_start : hunk.new_end]))
+            counts.subtract(_squeezed(before[hunk.old_start : hunk.old_end]))
+        if not any(counts.values()):  # binary, renamed, or only moved about
+            counts = Counter({(change.path, change.new): 1, (change.old_path, change.old): -1})
+        net.update({hash((change.file, line)): count for line, count in counts.items()})
+    return Lines(
+        frozenset(key for key, count in net.items() if count > 0),
+        frozenset(key for key, count in net.items() if count < 0),
+    )
+
+
+def _squeezed(lines: Iterable[bytes]) -> list[bytes]:
+    return [b"".join(line.split()) for line in lines if is_significant(line)]
+
+
+def find_carried(source: History, branch: History, catalog: Catalog, blobs: Blobs) -> dict[int, Carried]:
+    """By number in `source`. It includes those that are only named, and those that were reverted."""
+    matcher = _Matcher(source, catalog, blobs)
+    for number, commit in enumerate(branch.commits):
+        if not branch.is_merge(number):
+            matcher.read(commit, branch.changes[number])
+    matcher.complete_pieces([changes[-1] for changes in branch.by_file.values()])
+    matcher.complete_merges()
+    return dict(sorted(matcher.found.items()))
+
+
+class _Matcher:
+    def __init__(self, source: History, catalog: Catalog, blobs: Blobs) -> None:
+        self._source, self._catalog, self._blobs = source, catalog, blobs
+        self.found: dict[int, Carried] = {}
+        self._brought: dict[int, Lines] = {}  # the lines of each present pick that reached the branch
+        self._pieces: dict[int, list[tuple[Commit, Lines]]] = defaultdict(list)
+        self._lines = cache(self._lines_of)
+
+    def read(self, commit: Commit, changes: Sequence[Change]) -> None:
+        """Take in the branch's next commit."""
+        lines, names = changed_lines(self._blobs, changes), self._names(commit)
+        shares = self._shares(commit, lines, changes, names)
+        self._drop_reverted(commit, lines, shares)
+        for number in names.keys() | shares.keys():
+            if number in self._brought:
+                continue
+            pick, evidence = self._catalog.pick(number), tuple(names.get(number, ()))
+            if number in shares:
+                share = shares[number]
+                state: State = "carried" if share >= 0.98 else "adapted"
+                self.found[number] = Carried(pick, commit, state, (*evidence, "content"), share)
+                self._brought[number] = self._lines(number, False) & lines
+            elif number not in self.found and evidence != ("title",) and not messages.is_revert(commit):
+                share = self._lines(number, False).share_in(lines)
+                self.found[number] = Carried(pick, commit, "named-only", evidence, share)
+
+    def complete_pieces(self, latest: Sequence[Change]) -> None:
+        """A commit that reached the branch in several parts. `latest` is the last change to each file."""
+        for number, pieces in self._pieces.items():
+            if number in self._brought or len(pieces) < 2:
+                continue
+            whole = reduce(operator.or_, (lines for _, lines in pieces))
+            if self._lines(number, False).share_in(whole) == 1 and self._effects(number, latest) == {"none"}:
+                self.found[number] = Carried(
+                    self._catalog.pick(number), pieces[-1][0], "carried", ("content",), 1
+                )
+                self._brought[number] = whole
+
+    def complete_merges(self) -> None:
+        """A merge whose commits were picked one by one is carried."""
+        for number in range(len(self._source)):
+            inner = self._source.merged_by(number) if number not in self._brought else []
+            if inner and all(commit in self._brought for commit in inner):
+                self.found[number] = replace(self.found[inner[-1]], pick=self._catalog.pick(number))
+
+    def _names(self, commit: Commit) -> dict[int, list[str]]:
+        catalog, mentions = self._catalog, messages.mentions(commit)
+        trailers = {n for sha in messages.picked_from(commit.message) for n in catalog.with_sha(sha)}
+        kinds: dict[str, Iterable[int]] = {
+            "trailer": trailers,
+            "sha": {n for sha in mentions.shas for n in catalog.with_sha(sha)} - trailers,
+            "pr-number": [n for pr in mentions.numbers for n in catalog.by_pr.get(pr, [])],
+            "title": catalog.with_title(commit.title),
+        }
+        names: dict[int, list[str]] = {}
+        for kind, numbers in kinds.items():
+            for number in numbers:
+                names.setdefault(number, []).append(kind)
+        return names
+
+    def _shares(
+        self, commit: Commit, lines: Lines, changes: Sequence[Change], names: Mapping[int, list[str]]
+    ) -> dict[int, float]:
+        """The source commits that a branch commit carries, with the share that it has of each."""
+        direct = {number: self._share(number, lines) for number in self._candidates(changes) | names.keys()}
+        for number in filter(direct.get, direct):
+            self._pieces[number].append((commit, self._lines(number, False) & lines))
+        kept = {number for number, share in direct.items() if share >= (0.01 if number in names else 0.3)}
+        while True:
+            shares = {number: self._share_in_squash(number, lines, kept) for number in kept}
+            passed = {
+                number
+                for number, share in shares.items()
+                if self._is_enough(number, share, names.get(number, []), lines, changes)
+            }
+            if passed == kept:
+                return shares
+            kept = passed
+
+    def _candidates(self, changes: Sequence[Change]) -> set[int]:
+        """Those with at least half of their files, or all of their product files, among these."""
+        files = {change.file for change in changes}
+        shared = Counter(change.commit for file in files for change in self._source.by_file.get(file, ()))
+        return {
+            number
+            for number, count in shared.items()
+            if 2 * count >= len(self._source.changes[number])
+            or {change.file in files for change in self._changes(number, True)} == {True}
+        }
+
+    def _share(self, number: int, lines: Lines) -> float:
+        """A backport often leaves the tests out."""
+        return max(self._lines(number, product).share_in(lines) for product in (False, True))
+
+    def _share_in_squash(self, number: int, lines: Lines, members: Iterable[int]) -> float:
+        """A squash does not show the lines that one member adds and a later one removes."""
+        own = self._lines(number, False)
+        added, removed = own.added & lines.added, own.removed & lines.removed
+        for other in members:
+            if other > number:
+                added |= own.added & self._lines(other, False).removed
+            elif other < number:
+                removed |= own.removed & self._lines(other, False).added
+        seen = Lines(added, removed)
+        product = self._lines(number, True)
+        return max(own.share_in(seen), product.share_in(seen))
+
+    def _is_enough(
+        self, number: int, share: float, evidence: Sequence[str], lines: Lines, changes: Sequence[Change]
+    ) -> bool:
+        if share < min((_NEEDED[kind] for kind in evidence), default=_NEEDED_UNNAMED):
+            return False
+        matched = self._lines(number, False) & lines
+        if len(matched) >= _FEW_LINES or "trailer" in evidence:
+            return True
+        effects = self._effects(number, changes)
+        if effects == {"none"}:
+            return True
+        return effects != {"changes"} and (bool(evidence) or 2 * len(matched) > len(lines))
+
+    def _effects(self, number: int, changes: Sequence[Change]) -> set[str]:
+        """What picking the commit once more would do to the files that the branch commit changed."""
+        after = {change.file: change.new for change in changes}
+        return {self._effect(c, after[c.file]) for c in self._source.changes[number] if c.file in after}
+
+    def _effect(self, change: Change, ours: str | None) -> str:
+        if ours in (change.new, change.old):
+            return "none" if ours == change.new else "changes"
+        merged = (
+            self._blobs.merge(change.old, ours, change.new) if change.old and ours and change.new else None
+        )
+        return "conflict" if merged is None else "none" if merged == ours else "changes"
+
+    def _drop_reverted(self, commit: Commit, lines: Lines, carries: Mapping[int, float]) -> None:
+        """A later pick that happens to rewrite an earlier one does not revert it."""
+        is_revert, undone = messages.is_revert(commit), lines.inverse()
+        for number, brought in list(self._brought.items()):
+            if brought.share_in(undone) < _NEEDED_TO_REVERT:
+                continue
+            if is_revert or (not carries and 2 * len(brought) > len(lines)):
+                self.found[number] = replace(self.found[number], state="reverted", reverted_by=commit)
+                del self._brought[number]
+
+    def _changes(self, number: int, product: bool) -> list[Change]:
+        return [c for c in self._source.changes[number] if not product or paths.is_product(c.path)]
+
+    def _lines_of(self, number: int, product: bool) -> Lines:
+        return changed_lines(self._blobs, self._changes(number, product))

@@ -1,0 +1,129 @@
+"""Warnings about picks that apply cleanly and may still be wrong."""
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import cached_property, partial
+
+from triage.history import pins
+from triage.picks import messages, paths
+from triage.picks.followups import FollowUps
+from triage.picks.records import SEVERITIES, Caution, Pick, Severity
+from triage.picks.symbols import Lacking, Symbols
+from triage.picks.workspace import Workspace
+
+_SHOWN = 5  # names or commits in one sentence
+
+
+def ranked(cautions: Iterable[Caution]) -> list[Caution]:
+    return sorted(cautions, key=lambda caution: SEVERITIES.index(caution.severity))
+
+
+def _listed(items: Sequence[str]) -> str:
+    rest = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + rest
+
+
+def _labels(picks: Iterable[Pick]) -> str:
+    return _listed([pick.label for pick in picks])
+
+
+class Inspector:
+    def __init__(self, workspace: Workspace, wanted: Set[int]) -> None:
+        self._wanted = wanted
+        self._workspace, self._history, self._pick = workspace, workspace.history, workspace.catalog.pick
+        self._follow_ups, self._symbols = FollowUps(workspace), Symbols(workspace)
+
+    def depends_on(self, group: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Each member with the commits that it needs although it applies without them."""
+        for commit in group:
+            needed = [
+                *self._symbols.lacking(commit, group).defined_by,
+                *self._workspace.catalog.reverted_by(commit),
+            ]
+            yield from ((commit, other) for other in needed)
+
+    def inspect(self, group: Sequence[int], planned: Set[int], *, applies: bool) -> list[Caution]:
+        """`planned` are the commits of every group that applies."""
+        found: list[Caution] = []
+        for commit in group:
+            found += self._moves_pin(commit)
+            found += self._revert(commit)
+            found += self.later_changes(commit, planned)
+            if applies:
+                lacking = self._symbols.lacking(commit, group)
+                found += self._missing(commit, lacking)
+                found += self._follows_bump(commit, group, lacking)
+        return ranked(found)
+
+    def later_changes(self, commit: int, planned: Set[int]) -> Iterator[Caution]:
+        pick, source = self._pick(commit), self._workspace.source
+        subject = f"{pick.label}, which the branch has," if commit in self._workspace.present else pick.label
+        for found in self._follow_ups.of(commit, self._workspace.present | planned):
+            later = self._pick(found.later)
+            verb = {"fix": "repaired", "revert": "reverted", "rewrite": "rewritten"}[found.relation]
+            message = (
+                f'{subject} was later {verb} on {source} by {later.label} "{later.title}". It {found.how}.'
+            )
+            yield Caution("follow-up", found.severity, pick, (later,), message, relation=found.relation)
+
+    def _missing(self, commit: int, lacking: Lacking) -> Iterator[Caution]:
+        if lacking.defined_by:
+            pick, related = self._pick(commit), tuple(map(self._pick, lacking.defined_by))
+            names = tuple(name for names in lacking.defined_by.values() for name in names)
+            message = (
+                f"{pick.label} uses {_listed(names)}, which the branch lacks. It applies, but is likely to be"
+                f" broken without {_labels(related)}."
+            )
+            yield Caution("missing-symbol", "high", pick, related, message, names)
+
+    def _revert(self, commit: int) -> Iterator[Caution]:
+        if not messages.is_revert(self._history.commits[commit]):
+            return
+        targets = [t for t in self._workspace.catalog.reverted_by(commit) if t not in self._workspace.present]
+        if absent := [target for target in targets if target not in self._wanted]:
+            pick, related = self._pick(commit), tuple(map(self._pick, absent))
+            message = f"{pick.label} reverts {_labels(related)}, which is not on the branch."
+            yield Caution("revert", "high", pick, related, message)
+
+    def _moves_pin(self, commit: int) -> Iterator[Caution]:
+        brought = [commit, *reversed(self._history.merged_by(commit))]
+        if change := next((self._bumps[other] for other in brought if other in self._bumps), None):
+            pick = self._pick(commit)
+            message = (
+                f"{pick.label} moves the LLVM pin from {(change.old or 'none')[:12]} to"
+                f" {(change.new or 'none')[:12]}. That changes the code generated for every kernel."
+            )
+            yield Caution("llvm-pin", "high", pick, (), message)
+
+    def _follows_bump(self, commit: int, group: Sequence[int], lacking: Lacking) -> Iterator[Caution]:
+        if commit in self._bumps or not any(
+            paths.is_cpp(change.path) for change in self._history.changes[commit]
+        ):
+            return
+        earlier = [bump for bump in self._bumps if self._history.precedes(bump, commit)]
+        had = max((bump for bump in earlier if bump in group or bump in self._workspace.present), default=-1)
+        if unpicked := [bump for bump in reversed(earlier) if bump > had]:
+            pick, related = self._pick(commit), tuple(map(self._pick, unpicked))
+            message = (
+                f"{pick.label} is C++ written for a newer LLVM than the branch pins ({_labels(related)})."
+            )
+            severity: Severity = "medium" if lacking.foreign else "low"
+            if lacking.foreign:
+                message += f" It uses {_listed(lacking.foreign)}, new to the project and perhaps to LLVM."
+            yield Caution("llvm-pin", severity, pick, related, message, tuple(lacking.foreign))
+
+    @cached_property
+    def _bumps(self) -> dict[int, pins.PinChange]:
+        """A merge counts only where none of its commits moves the pin."""
+        found: dict[int, pins.PinChange] = {}
+        for number, changes in enumerate(self._history.changes):
+            touched = [change for change in changes if {change.path, change.old_path} & set(pins.LLVM_PATHS)]
+            if touched and not found.keys() & self._history.merged_by(number):
+                before = partial(self._read, {change.old_path: change.old for change in touched})
+                after = partial(self._read, {change.path: change.new for change in touched})
+                for change in pins.pin_changes(before, after):
+                    if change.name == "llvm":
+                        found[number] = change
+        return found
+
+    def _read(self, blobs: dict[str, str | None], path: str) -> bytes:
+        return self._workspace.blobs.text(blobs.get(path))

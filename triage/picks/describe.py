@@ -1,0 +1,153 @@
+"""The words of a plan: pull request titles and descriptions, tracker comments, the report and the JSON."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from triage.picks.records import Carried, Caution, Group, Member, Pick, Plan
+from triage.reports.render import render
+from triage.reports.text import one_line, plain
+
+MAX_TITLE = 256
+MAX_BODY = 60_000  # GitHub takes 65,536; the rest is for what people add
+
+# A title is not Markdown, but a squash copies it into a commit, where these ping and close.
+_ACTIVE = re.compile(r"@(?=\w)|\b(?:clos|fix|resolv)(?=(?:e|es|ed)?:?\s+(?:\S*#\d|gh-\d|https?://))", re.I)
+
+
+@dataclass(frozen=True)
+class Style:
+    templates: Path | None = None
+    target: str | None = None  # the branch's name where the pull requests go
+    source_repo: str | None = None  # "owner/name", where the PR numbers are not the target's own
+    web: str | None = None  # the address of the project that the PR numbers belong to
+
+    def reference(self, pick: Pick) -> str:
+        """Markdown that GitHub links to the pick's PR."""
+        return f"{self.source_repo or ''}#{pick.pr}" if pick.pr else pick.commit.short
+
+    def address(self, pick: Pick) -> str:
+        if not self.web:
+            return self.reference(pick)
+        return f"{self.web}/pull/{pick.pr}" if pick.pr else f"{self.web}/commit/{pick.sha}"
+
+
+def describe(plan: Plan, style: Style) -> None:
+    """Fill in each group's texts. Call it again when a group has changed."""
+    for group in plan.groups:
+        title = _ACTIVE.sub(
+            lambda match: match[0] + "\u200b", one_line(_render("pr_title.txt", plan, style, group=group))
+        )
+        group.title = title if len(title) <= MAX_TITLE else title[: MAX_TITLE - 1] + "…"
+        group.body = _body(plan, group, style)
+        group.tracker_comment = _render("tracker_comment.md", plan, style, group=group).strip()
+
+
+def report(plan: Plan, style: Style) -> str:
+    return _render("plan.md", plan, style)
+
+
+def _render(name: str, plan: Plan, style: Style, **context: object) -> str:
+    helpers = {
+        "reference": style.reference,
+        "address": style.address,
+        "mermaid": _mermaid,
+        "opening": _opening,
+    }
+    target = style.target or plan.branch
+    return plain(render(f"picks/{name}.j2", style.templates, plan=plan, target=target, **helpers, **context))
+
+
+def _body(plan: Plan, group: Group, style: Style) -> str:
+    for brief in (False, True):
+        body = _render("pr_body.md", plan, style, group=group, brief=brief).strip()
+        if len(body.encode()) <= MAX_BODY:
+            return body
+    note = "\n\nThe rest is cut for length. Each commit names its origin in its last line."
+    return body.encode()[: MAX_BODY - len(note)].decode(errors="ignore").rpartition("\n")[0] + note
+
+
+def _mermaid(text: str, width: int = 60) -> str:
+    """For use between double quotes."""
+    line = one_line(text)
+    line = line if len(line) <= width else line[: width - 3] + "..."
+    return re.sub(r"[^A-Za-z0-9 .,/-]", lambda match: f"#{ord(match[0])};", line)
+
+
+def _opening(body: str, width: int = 500) -> str:
+    """The first paragraph of a message, unless it is only trailers."""
+    paragraphs = (one_line(part) for part in re.split(r"\n\s*\n", re.sub(r"(?s)<!--.*?-->", "", body)))
+    text = next(
+        (part for part in paragraphs if part and not re.match(r"-{3}|\w+(?:-\w+)+: |#* ?\w+:?$", part)), ""
+    )
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def as_json(plan: Plan) -> dict[str, object]:
+    return {
+        "branch": plain(plan.branch),
+        "base": plan.base,
+        "source": plain(plan.source),
+        "source_sha": plan.source_sha,
+        "tree": plan.tree,
+        "already_picked": [_carried(found) for found in plan.already_picked],
+        "not_carried": [_carried(found) for found in plan.not_carried],
+        "groups": [_group(group) for group in plan.groups],
+        "warnings": [_warning(caution) for caution in plan.warnings],
+        "suggestions": [
+            _pick(found.pick) | {"score": found.score, "reasons": found.reasons} for found in plan.suggestions
+        ],
+        "notes": [plain(note) for note in plan.notes],
+    }
+
+
+def _pick(pick: Pick) -> dict[str, object]:
+    return {"sha": pick.sha, "pr": pick.pr, "title": plain(pick.title)}
+
+
+def _carried(found: Carried) -> dict[str, object]:
+    return _pick(found.pick) | {
+        "named_by" if found.state == "named-only" else "carried_by": found.by.sha,
+        "state": found.state,
+        "evidence": found.evidence,
+        "share": round(found.share, 2),
+        "reverted_by": found.reverted_by.sha if found.reverted_by else None,
+    }
+
+
+def _member(member: Member) -> dict[str, object]:
+    return _pick(member.pick) | {
+        "role": member.role,
+        "needed_by": member.need.by.sha if member.need else None,
+        "paths": [plain(path) for path in member.need.paths] if member.need else [],
+        "reasons": member.reasons,
+    }
+
+
+def _group(group: Group) -> dict[str, object]:
+    blocked = group.blocked and {
+        "sha": group.blocked.at.sha,
+        "paths": [plain(path) for path in group.blocked.paths],
+        "cause": group.blocked.cause,
+        "advice": group.blocked.advice,
+    }
+    texts = ("status", "tree", "title", "body", "tracker_comment", "branch")
+    delivery = ("applied", "pushed", "pull_request", "pull_request_action", "problem")
+    return {
+        "commits": [_member(member) for member in group.members],
+        **{name: getattr(group, name) for name in (*texts, *delivery)},
+        "empty": group.is_empty,
+        "conflict": blocked,
+    }
+
+
+def _warning(caution: Caution) -> dict[str, object]:
+    return {
+        "kind": caution.kind,
+        "sha": caution.pick.sha,
+        "related": [pick.sha for pick in caution.related],
+        "severity": caution.severity,
+        "relation": caution.relation,
+        "symbols": caution.symbols,
+        "message": plain(caution.message),
+    }

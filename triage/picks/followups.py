@@ -1,0 +1,116 @@
+"""Later commits of the source that fix or revert a pick, whether they name it or not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from triage.history.changes import Change
+from triage.picks import messages, paths
+from triage.picks.carried import changed_lines
+from triage.picks.records import SEVERITIES, Severity
+from triage.picks.workspace import Workspace
+
+_UNNAMED_SHOWN = 3  # for one pick
+_SMALL_CHANGE = 40  # replaced lines
+_WIDE_CHANGE = 30  # files: a commit this wide is a refactoring, whatever its title says
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    later: int
+    relation: Literal["fix", "revert", "rewrite"]
+    severity: Severity
+    how: str  # completes "It ..."
+    focus: float = 1  # the share of the later commit's edits that fall on the pick's lines
+
+
+class FollowUps:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._history = workspace, workspace.history
+
+    def of(self, pick: int, settled: Set[int] = frozenset()) -> list[FollowUp]:
+        """The gravest first, without the `settled` commits."""
+        own = {pick, *self._history.merged_by(pick)}
+        named = {
+            later: found
+            for target in own
+            for later in self._named_by.get(target, ())
+            if later > pick and (found := self._named(target, later))
+        }
+        unnamed = [
+            found
+            for later, lines in self._rewriters(pick, own).items()
+            if later not in named and later not in settled and (found := self._unnamed(pick, later, lines))
+        ]
+        unnamed.sort(key=lambda found: (SEVERITIES.index(found.severity), -found.focus, found.later))
+        found_all = [*named.values(), *unnamed[:_UNNAMED_SHOWN]]
+        kept = [f for f in found_all if f.later not in settled and not self.is_undone(f.later)]
+        return sorted(kept, key=lambda found: SEVERITIES.index(found.severity))
+
+    def is_undone(self, commit: int) -> bool:
+        """Whether the source has reverted it, and not reverted that revert."""
+        return any(
+            commit in self._workspace.catalog.reverted_by(later) and not self.is_undone(later)
+            for later in self._named_by.get(commit, ())
+        )
+
+    @cached_property
+    def _named_by(self) -> dict[int, list[int]]:
+        catalog, found = self._workspace.catalog, defaultdict(list)
+        for later, commit in enumerate(self._history.commits):
+            for target in catalog.named(messages.mentions(commit)).union(catalog.reverted_by(later)):
+                if target < later:
+                    found[target].append(later)
+        return found
+
+    def _named(self, pick: int, later: int) -> FollowUp | None:
+        commit = self._history.commits[later]
+        if pick in self._workspace.catalog.reverted_by(later):
+            return FollowUp(later, "revert", "high", "says so")
+        if messages.repair_strength(commit) and not messages.is_revert(commit):
+            files = {change.file for change in self._history.changes[pick]}
+            is_near = any(change.file in files for change in self._history.changes[later])
+            return FollowUp(later, "fix", "high" if is_near else "medium", "names the pick")
+        return None
+
+    def _counted(self, commit: int) -> list[Change]:
+        """Tests and documents count only where a commit has nothing else."""
+        changes = self._history.changes[commit]
+        return [change for change in changes if paths.is_product(change.path)] or changes
+
+    def _rewriters(self, pick: int, own: Set[int]) -> Counter[int]:
+        """Later commits, with the number of their edits that fall on the pick's lines."""
+        found: Counter[int] = Counter()
+        for file in {change.file for change in self._counted(pick)}:
+            for change in self._history.by_file[file]:
+                if change.commit > pick and not self._history.is_merge(change.commit):
+                    origins = self._workspace.blame.origins(change)
+                    found[change.commit] += sum(origins.replaced[c] + origins.split[c] for c in own)
+        return +found
+
+    def _unnamed(self, pick: int, later: int, lines: int) -> FollowUp | None:
+        commit, changes, blobs = self._history.commits[later], self._counted(later), self._workspace.blobs
+        if len(changes) > max(_WIDE_CHANGE, 2 * len(self._counted(pick))):
+            return None
+        edits = sum(
+            max(hunk.old_end - hunk.old_start, 1)
+            for change in changes
+            for hunk in blobs.hunks(change.old, change.new)
+        )
+        focus, strength = min(lines / edits, 1), messages.repair_strength(commit)
+        if focus >= 0.3 and self._undoes(later, pick):
+            return FollowUp(later, "revert", "high", "undoes the pick's changes", focus)
+        how = f"edits {lines} line{'s' * (lines > 1)} that the pick added"
+        if strength == 2 and (focus >= 0.1 or edits <= _SMALL_CHANGE):
+            return FollowUp(later, "fix", "high" if focus >= 0.5 else "medium", how, focus)
+        if strength == 1 and focus >= 0.3:
+            return FollowUp(later, "fix", "medium", how, focus)
+        if focus >= 0.5 and edits <= _SMALL_CHANGE and not messages.is_chore(commit):
+            return FollowUp(later, "rewrite", "low", how, focus)
+        return None
+
+    def _undoes(self, later: int, pick: int) -> bool:
+        done, undone = (changed_lines(self._workspace.blobs, self._counted(c)) for c in (pick, later))
+        return done.share_in(undone.inverse()) >= 0.8 and undone.share_in(done.inverse()) >= 0.5

@@ -1,0 +1,168 @@
+"""Sorts picks into groups that each apply alone, and that apply one after another."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from triage.history.trials import Conflict
+from triage.picks.records import Blocked, Group, Member, Need, Role
+from triage.picks.solver import Commits, Solver, Unsolved
+from triage.picks.workspace import Workspace
+from triage.progress import Progress
+
+_EXPLAINED_MEMBERS = 40  # in a larger group, only prerequisites get the conflict that calls for them
+
+
+@dataclass(frozen=True)
+class _Set:
+    picks: Commits
+    commits: Commits  # with the prerequisites
+    unsolved: Unsolved | None = None
+
+
+class Grouper:
+    def __init__(
+        self,
+        workspace: Workspace,
+        roles: Mapping[int, Role],
+        excluded: Set[int],
+        limit: int,
+        progress: Progress,
+    ) -> None:
+        """`roles` holds the picks, in the order in which their groups are to be listed."""
+        self._workspace, self._roles, self._excluded, self._limit = workspace, roles, excluded, limit
+        self._rank = {pick: rank for rank, pick in enumerate(roles)}
+        self._solver = Solver(workspace, roles.keys(), excluded, limit)
+        self._sets: list[_Set] = []
+        for done, pick in enumerate(sorted(roles)):
+            progress.status(f"Finding prerequisites: {done} of {len(roles)} picks")
+            self._sets.append(self._as_set(frozenset([pick]), self._solver.solve(pick)))
+        progress.status("Confirming with git cherry-pick")
+
+    def groups(self, together: Iterable[tuple[int, int]] = ()) -> list[Group]:
+        """`together` are pairs of commits that depend on each other without a conflict."""
+        links = [frozenset(pair) for pair in together]
+        while True:
+            self._sets = self._settle(links)
+            clash = self._clash([found for found in self._sets if not found.unsolved])
+            if not clash:
+                return [self._group(found) for found in self._sets]
+            links.append(clash)
+
+    def _as_set(self, picks: Commits, found: Commits | Unsolved) -> _Set:
+        return _Set(picks, picks, found) if isinstance(found, Unsolved) else _Set(picks, found)
+
+    def _settle(self, links: Sequence[Commits]) -> list[_Set]:
+        """Join the sets that overlap and confirm them, until no two overlap."""
+        blocked = [found for found in self._sets if found.unsolved]
+        sets = _join([found for found in self._sets if not found.unsolved], links)
+        while True:
+            confirmed = [part for found in sets for part in self._confirm(found)]
+            blocked += [found for found in confirmed if found.unsolved]
+            solved = [found for found in confirmed if not found.unsolved]
+            sets = _join(solved, links)
+            if len(sets) == len(solved):
+                return sorted(solved, key=self._place) + sorted(blocked, key=self._place)
+
+    def _place(self, found: _Set) -> int:
+        return min(self._rank[pick] for pick in found.picks)
+
+    def _confirm(self, found: _Set) -> list[_Set]:
+        """One pick that git refuses does not hold up the others of its group."""
+        result = self._solver.confirm(found.picks, found.commits)
+        if not isinstance(result, Unsolved) or len(found.picks) == 1:
+            return [self._as_set(found.picks, result)]
+        conflict = self._workspace.git.conflict(sorted(found.commits))
+        stopped = conflict.commit if conflict else max(found.picks)
+        failing = frozenset(
+            [min((pick for pick in found.picks if pick >= stopped), default=max(found.picks))]
+        )
+        rest = found.picks - failing
+        return [self._as_set(failing, result), *self._confirm(_Set(rest, rest))]
+
+    def _clash(self, sets: Sequence[_Set]) -> Commits | None:
+        """Commits of groups that apply alone but not after each other. Pull requests land in any order."""
+        if len(sets) < 2:
+            return None
+        history = self._workspace.history
+        for order, trials in ((sets[::-1], self._workspace.quick), (sets, self._workspace.git)):
+            sequence = [commit for found in order for commit in sorted(found.commits)]
+            conflict = trials.conflict(sequence) and self._workspace.git.conflict(sequence)
+            if conflict:
+                own = next(found for found in sets if conflict.commit in found.commits)
+                before = [c for c in sequence[: sequence.index(conflict.commit)] if c not in own.commits]
+                files = {history.file_at(path) for path in conflict.paths}
+                rivals = [c for c in before if any(change.file in files for change in history.changes[c])]
+                return frozenset([conflict.commit, *(rivals or before)])
+        return None
+
+    def _group(self, found: _Set) -> Group:
+        if found.unsolved:
+            return self._blocked_group(found.picks, found.unsolved)
+        workspace, order = self._workspace, sorted(found.commits)
+        head = workspace.git.pick(order).head
+        trees = [workspace.blobs.tree_of(f"{head}~{back}") for back in range(len(order) + 1)]
+        members = [self._member(commit, self._need(commit, order)) for commit in order]
+        has_empty_pick = any(after == before for after, before in itertools.pairwise(trees))
+        return Group(members, "applies", head, trees[0], trees[0] == trees[-1], has_empty_pick)
+
+    def _member(self, commit: int, need: Need | None = None) -> Member:
+        return Member(self._workspace.catalog.pick(commit), self._roles.get(commit, "prerequisite"), need)
+
+    def _need(self, commit: int, order: Sequence[int]) -> Need | None:
+        if commit == order[-1] or (commit in self._roles and len(order) > _EXPLAINED_MEMBERS):
+            return None
+        conflict = self._workspace.sure.conflict([other for other in order if other != commit])
+        return Need(self._workspace.catalog.pick(conflict.commit), conflict.paths) if conflict else None
+
+    def _blocked_group(self, picks: Commits, unsolved: Unsolved) -> Group:
+        order = sorted(picks)
+        if self._excluded:
+            order, unsolved = self._without_excluded(order[0]) or (order, unsolved)
+        conflict = self._workspace.git.conflict(order) or self._conflict_with_others(order)
+        at = self._workspace.catalog.pick(conflict.commit)
+        blocked = Blocked(at, conflict.paths, unsolved.cause, self._advice(unsolved))
+        return Group([self._member(commit) for commit in order], "conflicts", blocked=blocked)
+
+    def _conflict_with_others(self, order: Sequence[int]) -> Conflict:
+        """A pick that applies alone, and not with the rest of its group."""
+        return Conflict(order[0], tuple(change.path for change in self._workspace.history.changes[order[0]]))
+
+    def _without_excluded(self, pick: int) -> tuple[list[int], Unsolved] | None:
+        """What is left of the pick's set, less the commits that only the excluded ones needed."""
+        full = Solver(self._workspace, self._roles.keys(), frozenset(), self._limit).solve(pick)
+        if isinstance(full, Unsolved) or not full & self._excluded:
+            return None
+        git, left = self._workspace.git, sorted(full - self._excluded)
+        for commit in left[-2::-1]:
+            fewer = [other for other in left if other != commit]
+            if git.conflict(fewer) == git.conflict(left):
+                left = fewer
+        return left, Unsolved("excluded")
+
+    def _advice(self, unsolved: Unsolved) -> str:
+        if unsolved.cause == "excluded":
+            return "It needs an excluded commit. Resolve the conflict by hand, or drop --exclude."
+        if unsolved.cause == "diverged":
+            return (
+                "No earlier commit resolves it: the branch has changes of its own there. Backport it by hand."
+            )
+        count = (
+            f"{unsolved.needed} prerequisites, over the limit of"
+            if unsolved.needed
+            else "more prerequisites than"
+        )
+        return f"It needs {count} {self._limit}. Backport it by hand, or raise --max-prerequisites."
+
+
+def _join(sets: Sequence[_Set], links: Sequence[Commits]) -> list[_Set]:
+    """Unite the sets that share a commit, or that one link touches."""
+    joined: list[_Set] = []
+    for found in [*sets, *(_Set(frozenset(), link) for link in links)]:
+        touching = [other for other in joined if other.commits & found.commits]
+        parts = [*touching, found] if found.picks else touching
+        if parts:
+            joined = [other for other in joined if not other.commits & found.commits]
+            picks = frozenset().union(*(part.picks for part in parts))
+            joined.append(_Set(picks, frozenset().union(*(part.commits for part in parts))))
+    return joined

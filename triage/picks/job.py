@@ -1,0 +1,92 @@
+"""One run of the command: gather the picks, plan them, then make branches and pull requests if asked."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from triage.errors import BadInput, TriageError
+from triage.picks import branches, remotes
+from triage.picks.describe import Style, describe
+from triage.picks.github import GitHub, find_project
+from triage.picks.picklist import Reference
+from triage.picks.planner import Request, make_plan
+from triage.picks.pulls import Publisher
+from triage.picks.records import Plan
+from triage.picks.selection import select
+from triage.picks.settings import PickSettings
+from triage.picks.sources import Collector, Listings
+from triage.picks.workspace import Workspace
+from triage.progress import Progress
+
+
+class Job:
+    """Whatever would stop the delivery is found on creation, before the planning."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: PickSettings,
+        templates: Path | None,
+        progress: Progress,
+        *,
+        apply: bool = False,
+        open_prs: bool = False,
+    ) -> None:
+        self._workspace, self._settings, self._progress = workspace, settings, progress
+        repository = workspace.repository
+        if apply and repository.url and not open_prs:
+            raise BadInput("--apply makes branches in a clone of yours. Give its path as --repo.")
+        target = remotes.branch_name(repository, workspace.branch)
+        self._folder = branches.namespace(settings.branch_prefix, target or workspace.branch)
+        self._brancher = branches.Brancher(workspace) if apply or open_prs else None
+        self._publisher = (
+            Publisher(workspace, self._hub, target, settings.push_remote, self._folder) if open_prs else None
+        )
+        project = find_project(repository, settings)
+        web = f"https://{project.host}/{settings.source_repo or project}" if project else None
+        self.style = Style(templates, target, settings.source_repo, web)
+
+    def plan(self, picks: Sequence[Reference], excluded: Sequence[Reference], listings: Listings) -> Plan:
+        """With no picks and no listings, it plans the suggested commits."""
+        workspace, settings = self._workspace, self._settings
+        selection, notes = select(workspace, picks), []
+        if listings:
+            self._progress.status("Reading the picks from GitHub")
+            collector = Collector(workspace, self._hub)
+            collector.collect(listings)
+            selection.extend(collector.selection)
+            notes = list(dict.fromkeys(collector.notes))
+        dropped = select(workspace, excluded).picks
+        request = Request(
+            picks=selection.picks if picks or listings else None,
+            older=selection.older,
+            excluded=frozenset(dropped).union(*map(workspace.history.merged_by, dropped)),
+            max_prerequisites=settings.max_prerequisites,
+            max_suggestions=settings.max_suggestions,
+            notes=notes,
+        )
+        return make_plan(workspace, request, self._progress)
+
+    def deliver(self, plan: Plan) -> None:
+        """Name and describe the groups, then write what was asked for. Failures become their `problem`."""
+        local = branches.local_branches(self._workspace, self._folder)
+        existing = local | (self._publisher.branches if self._publisher else {})
+        branches.name_branches(self._workspace, plan, self._folder, existing)
+        describe(plan, self.style)
+        groups = [group for group in plan.groups if group.is_deliverable]
+        if self._brancher and groups:
+            self._progress.status("Making the branches")
+            self._brancher.make_commits(groups)
+            if not self._workspace.repository.url:
+                self._brancher.apply(groups, local)
+        if self._brancher and self._publisher:
+            try:
+                self._publisher.publish(groups, self._brancher, self._progress)
+            except TriageError as error:
+                for group in groups:
+                    group.problem = group.problem or (None if group.pull_request else str(error))
+            describe(plan, self.style)  # the tracker comments now have their addresses
+
+    @cached_property
+    def _hub(self) -> GitHub:
+        return GitHub(self._workspace.repository, self._settings, self._progress)

@@ -1,0 +1,102 @@
+"""What a commit message says about itself and about other commits."""
+
+import re
+from dataclasses import dataclass
+
+from triage.history.commits import Commit
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+
+
+_TRAILER = re.compile(r"cherry[- ]picked from(?: commit)?:? ([0-9a-f]{7,40})\b", re.IGNORECASE)
+_SHA = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
+_NUMBER = re.compile(r"(?:(?<!&)#|/pull/|\bPR ?)(\d{1,9})\b")
+_RESOLVED = re.compile(r"^Pull Request resolved:\s+\S+/pull/(\d{1,9})\b", re.MULTILINE)
+_REVERT_TITLE = re.compile(r"^\W*(?:\[[^]]*\]\s*|\w+: )*(?:revert(?:s|ed|ing)?|back out|roll ?back)\b", re.I)
+_REVERTS = re.compile(r"\brevert(?:s|ed|ing)?\b(?: of)?:?(?: (?:commit|PR))?\s+(\S+)", re.IGNORECASE)
+_QUOTED = re.compile(r'"(.+)"')
+_CITED_BUG = re.compile(
+    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|bug|issue):?\s+(?:[\w./-]*#(\d+)|https?://\S+/issues/(\d+))"
+    r"|https?://\S+/issues/(\d+)|\bCVE-\d+-\d+",
+    re.IGNORECASE,
+)
+_FIX = _words(r"(?:bug|hot)?fix(?:e[sd]|ing|up)?|repairs?|corrects?|work ?around|follow[- ]?up|restores?")
+_FAULT = _words(
+    r"bugs?|crash\w*|segfaults?|regress\w+|miscompil\w+|incorrect\w*|wrong\w*|broke|broken|hangs?|deadlocks?"
+    r"|race|leaks?|overflows?|out[- ]of[- ]bounds?|use[- ]after[- ]free|uninitiali[sz]ed|failures?|corrupt\w*"
+)
+_GUARD = _words(r"prevent|avoid|handle|guard|don'?t|do not|disable|ensure|missing|properly|compatibility")
+_CHORE = _words(
+    r"nfc|refactor\w*|clean ?ups?|renam\w+|typos?|docs?|documentation|comments?|format\w*|lint\w*|style"
+    r"|unused|dead code|simplif\w+|readme|spelling"
+)
+_FEATURE = _words(r"add(?:s|ed)?|implement\w*|introduc\w+|support|feat|new|enable|expose")
+_DECORATION = re.compile(r"\[[^]]*\]|\(#\d+\)|^\W*(?:cherry[- ]?pick|backport)\w*(?: of)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mentions:
+    shas: frozenset[str]  # whole or abbreviated
+    numbers: frozenset[int]
+
+    @classmethod
+    def of(cls, text: str) -> "Mentions":
+        return cls(frozenset(_SHA.findall(text)), frozenset(map(int, _NUMBER.findall(text))))
+
+
+def pr_number(commit: Commit) -> int | None:
+    resolved = _RESOLVED.search(commit.body)
+    return commit.pr or (int(resolved[1]) if resolved else None)
+
+
+def mentions(commit: Commit) -> Mentions:
+    """Everything that it names, except its own PR."""
+    found = Mentions.of(commit.message)
+    return Mentions(found.shas, found.numbers - {pr_number(commit)})
+
+
+def picked_from(message: str) -> list[str]:
+    return _TRAILER.findall(message)
+
+
+def bare_title(title: str) -> str:
+    """The words of a title that survive a cherry-pick by hand."""
+    return " ".join(re.findall(r"\w+", _DECORATION.sub(" ", _DECORATION.sub(" ", title)).lower()))
+
+
+def is_revert(commit: Commit) -> bool:
+    return bool(_REVERT_TITLE.match(commit.title)) or "This reverts commit" in commit.body
+
+
+def revert_targets(commit: Commit) -> tuple[Mentions, str | None]:
+    """What a revert names as its target, and the title that it quotes."""
+    if not is_revert(commit):
+        return Mentions.of(""), None
+    named = Mentions.of(" ".join([commit.title, *_REVERTS.findall(commit.body)]))
+    quoted = _QUOTED.search(commit.title)
+    return Mentions(named.shas, named.numbers - {commit.pr}), quoted[1] if quoted else None
+
+
+def cited_bugs(commit: Commit) -> list[str]:
+    """Issue numbers and CVE names."""
+    return [next(filter(None, match.groups()), match[0]) for match in _CITED_BUG.finditer(commit.message)]
+
+
+def repair_strength(commit: Commit) -> int:
+    """2 if the title tells of a repair, 1 if it hints at one or the body tells of one, or else 0."""
+    if _CHORE.search(commit.title) and not _FAULT.search(commit.title):
+        return 0
+    if _FIX.search(commit.title) or _FAULT.search(commit.title):
+        return 2
+    opening = commit.body[:600]  # a long body lists the fixes made during review
+    return int(bool(_GUARD.search(commit.title) or _FIX.search(opening) or _FAULT.search(opening)))
+
+
+def is_chore(commit: Commit) -> bool:
+    return bool(_CHORE.search(commit.title))
+
+
+def is_feature(commit: Commit) -> bool:
+    return bool(_FEATURE.search(commit.title))

@@ -1,0 +1,41 @@
+"""Kinds of files, by conventions that hold in most projects."""
+
+import re
+
+_TEST = re.compile(r"(?:^|/)(?:unit_?)?test(?:s|ing|data)?/|(?:^|/)(?:test_|conftest)[^/]*$|[_.]test\.\w+$")
+_DOCUMENT = re.compile(r"(?:^|/)docs?/|\.(?:md|rst|adoc)$|(?:^|/)(?:README|CHANGE|NEWS|LICENSE|CODEOWNERS)")
+_AUTOMATION = re.compile(r"^\.")
+_CPP = (".cpp", ".cc", ".cxx", ".h", ".hpp", ".td", ".inc")
+_CODE = (
+    *_CPP,
+    ".c",
+    ".cu",
+    ".cuh",
+    ".py",
+    ".pyi",
+    ".pyx",
+    ".mlir",
+    ".rs",
+    ".go",
+    ".js",
+    ".ts",
+    ".java",
+    ".rb",
+)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def is_product(path: str) -> bool:
+    """Not a test, a document or CI."""
+    return not (is_test(path) or _DOCUMENT.search(path) or _AUTOMATION.match(path))
+
+
+def is_cpp(path: str) -> bool:
+    return path.endswith(_CPP)
+
+
+def is_code(path: str) -> bool:
+    return path.endswith(_CODE)

@@ -1,0 +1,159 @@
+"""A plan, as the templates and the JSON see it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from triage.history.commits import Commit
+
+Role = Literal["requested", "prerequisite", "suggested"]
+Status = Literal["applies", "conflicts", "verified", "failed"]
+State = Literal["carried", "adapted", "named-only", "reverted"]
+WarningKind = Literal["llvm-pin", "missing-symbol", "follow-up", "revert"]
+Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A commit of the source branch."""
+
+    commit: Commit
+    pr: int | None  # its own, or that of the merge that brought it in
+
+    @property
+    def sha(self) -> str:
+        return self.commit.sha
+
+    @property
+    def label(self) -> str:
+        return f"#{self.pr}" if self.pr else self.commit.short
+
+    @property
+    def title(self) -> str:
+        """Without the PR's number. A PR's merge commit has the real title in its body."""
+        commit = self.commit
+        if commit.title.startswith("Merge pull request #") and commit.body:
+            return commit.body.splitlines()[0]
+        return commit.title.removesuffix(f" (#{self.pr})")
+
+
+@dataclass(frozen=True)
+class Need:
+    """Without a prerequisite, git stops at `by` with conflicts in `paths`."""
+
+    by: Pick
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Member:
+    pick: Pick
+    role: Role
+    need: Need | None = None
+    reasons: tuple[str, ...] = ()  # why it is suggested
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Why a group does not apply."""
+
+    at: Pick
+    paths: tuple[str, ...]
+    cause: Literal["limit", "excluded", "diverged"]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Caution:
+    kind: WarningKind
+    severity: Severity
+    pick: Pick
+    related: tuple[Pick, ...]
+    message: str
+    symbols: tuple[str, ...] = ()
+    relation: Literal["fix", "revert", "rewrite"] | None = None  # of a follow-up to the pick
+
+
+@dataclass
+class Group:
+    members: list[Member]  # in the order that applies
+    status: Status
+    head: str | None = None  # the last picked commit, in the workspace's sandbox
+    tree: str | None = None
+    is_empty: bool = False  # it applies, and changes nothing
+    has_empty_pick: bool = False
+    blocked: Blocked | None = None
+    warnings: list[Caution] = field(default_factory=list)
+    branch: str = ""
+    title: str = ""
+    body: str = ""
+    tracker_comment: str = ""
+    applied: str | None = None  # what became of the local branch
+    pushed: str | None = None
+    pull_request: str | None = None  # its address
+    pull_request_action: str | None = None
+    problem: str | None = None  # why the branch or the pull request was left as it was
+
+    @property
+    def picks(self) -> list[Member]:
+        return [member for member in self.members if member.role != "prerequisite"]
+
+    @property
+    def commands(self) -> list[list[str]]:
+        """What picks it, once its branch is checked out."""
+        options = ["-m", "1"] * any(len(member.pick.commit.parents) > 1 for member in self.members)
+        options += ["--keep-redundant-commits"] * self.has_empty_pick
+        return [["git", "cherry-pick", "-x", *options, sha] for sha in self.shas]
+
+    @property
+    def shas(self) -> list[str]:
+        return [member.pick.sha for member in self.members]
+
+    @property
+    def verdict(self) -> str:
+        if self.is_empty:
+            return "changes nothing"
+        return "applies; not built" if self.status == "applies" else self.status
+
+    @property
+    def is_deliverable(self) -> bool:
+        return self.status in ("applies", "verified") and not self.is_empty
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What the branch did with a source commit. Only "carried" and "adapted" mean that it has it."""
+
+    pick: Pick
+    by: Commit
+    state: State
+    evidence: tuple[str, ...]  # of "trailer", "sha", "pr-number", "title", "content", "ancestor"
+    share: float  # of the pick's changed lines that `by` has
+    reverted_by: Commit | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return self.state in ("carried", "adapted")
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    pick: Pick
+    score: float
+    reasons: tuple[str, ...]
+
+
+@dataclass
+class Plan:
+    branch: str
+    base: str  # the branch's tip
+    source: str
+    source_sha: str
+    behind: int
+    groups: list[Group]
+    tree: str | None  # after every group that applies, in order
+    already_picked: list[Carried]
+    not_carried: list[Carried]  # named without their change, or reverted
+    warnings: list[Caution]  # the gravest first
+    suggestions: list[Suggestion]  # the best first; empty when picks were given
+    notes: list[str]

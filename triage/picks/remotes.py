@@ -1,0 +1,46 @@
+"""The hosted projects that a repository's remotes point at."""
+
+import re
+from dataclasses import dataclass
+
+from triage.history.repository import Repository
+
+_ADDRESS = re.compile(
+    r"(?:(?:https?|ssh|git)://(?:[^/@]+@)?(?P<host>[^/:]+)(?::\d+)?/|[\w.-]+@(?P<scp>[^/:]+):/?)"
+    r"(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)(?:\.git)?/?"
+)
+
+
+@dataclass(frozen=True)
+class Project:
+    host: str
+    owner: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.owner}/{self.name}"
+
+
+def project_at(address: str) -> Project | None:
+    found = _ADDRESS.fullmatch(address)
+    return Project((found["host"] or found["scp"]).lower(), found["owner"], found["name"]) if found else None
+
+
+def projects(repository: Repository) -> dict[str, Project]:
+    """By remote, the likeliest to be the project's own first."""
+    addresses = {
+        remote: repository.run("config", "--get", f"remote.{remote}.url", check=False).text
+        for remote in repository.remotes()
+    }
+    return {remote: project for remote, address in addresses.items() if (project := project_at(address))}
+
+
+def branch_name(repository: Repository, name: str) -> str | None:
+    """What a branch is called on its remote. None if `name` is a tag or a commit."""
+    ref = repository.run("rev-parse", "--symbolic-full-name", name, "--", check=False).text.partition("\n")[0]
+    if ref.startswith("refs/heads/"):
+        return ref.removeprefix("refs/heads/")
+    if ref.startswith("refs/remotes/"):
+        return ref.split("/", 3)[-1]
+    is_remote_only = any(repository.find(f"refs/remotes/{remote}/{name}") for remote in repository.remotes())
+    return name if is_remote_only and not re.search(r"[~^@:]", name) else None

@@ -1,0 +1,22 @@
+"""The `[picks]` table of `triage.toml`."""
+
+from pydantic import Field
+
+from triage.config import Table
+
+_PROJECT = r"^[\w.-]+/[\w.-]+$"
+
+
+class PickSettings(Table):
+    source: str | None = None
+    max_prerequisites: int = Field(default=10, ge=0, le=1000)
+    max_suggestions: int = Field(default=50, ge=1, le=2000)
+    branch_prefix: str = Field(
+        default="cherry-pick", pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*(/[A-Za-z0-9_-]+)*$"
+    )
+    github_repo: str | None = Field(default=None, pattern=_PROJECT)
+    github_url: str | None = Field(default=None, pattern=r"^https?://[^/@\s]+(/\S*)?$")
+    source_repo: str | None = Field(default=None, pattern=_PROJECT)  # whose PR numbers the commits have
+    push_remote: str | None = None
+    max_wait: float = Field(default=120, ge=0)  # seconds, for one rate limit
+    write_interval: float = Field(default=1, ge=0)  # seconds; GitHub asks for one between writes

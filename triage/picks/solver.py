@@ -1,0 +1,172 @@
+"""The smallest set of earlier commits with which picks apply.
+
+Each conflict names a file, and blame names the commits that wrote the lines in dispute. Adding them, the
+newest first, finds a set; dropping what is needless and a bounded search then make it small.
+"""
+
+import heapq
+import posixpath
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass
+from typing import Literal
+
+from triage.history.changes import Change
+from triage.history.trials import Conflict, Trials
+from triage.picks.workspace import Workspace
+
+_SEARCH_STEPS = 150
+_GUESSES = 6  # commits tried although blame does not point at them
+_PRUNED_PICKS = 40  # in a larger set, picks that the user wants anyway are not tested for need
+
+Commits = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Unsolved:
+    cause: Literal["limit", "excluded", "diverged"]
+    needed: int | None = None  # the number of prerequisites, where a set past the limit was found
+
+
+class Solver:
+    def __init__(self, workspace: Workspace, wanted: Set[int], excluded: Set[int], limit: int) -> None:
+        """`wanted` are all the picks of the plan: as prerequisites of each other, they cost nothing."""
+        self._workspace, self._history = workspace, workspace.history
+        self._wanted, self._excluded, self._limit = frozenset(wanted), frozenset(excluded), limit
+        self._unavailable = self._excluded | workspace.present
+        self._solved: dict[int, Commits] = {}
+
+    def solve(self, pick: int) -> Commits | Unsolved:
+        """The pick with its prerequisites, by quick trials. Pass the answer through `confirm`."""
+        quick, alone = self._workspace.quick, frozenset([pick])
+        found = self._complete(quick, alone)
+        if not isinstance(found, Unsolved):
+            found = self._search(alone, self._prune(quick, found, alone))
+            if self._count(found) <= self._limit:
+                self._solved[pick] = found
+                return found
+            found = Unsolved("limit", self._count(found))
+        return found if self._workspace.git.conflict([pick]) else alone
+
+    def confirm(self, picks: Commits, start: Commits) -> Commits | Unsolved:
+        """A set that git applies, and that git does not apply without any one of its prerequisites."""
+        found = self._complete(self._workspace.quick, start)
+        if not isinstance(found, Unsolved) and len(picks) > 1:
+            start = self._prune(self._workspace.quick, found, picks)
+        found = self._complete(self._workspace.git, start)
+        if isinstance(found, Unsolved):
+            return found
+        found = self._prune(self._workspace.sure, found, picks)
+        is_within_limit = self._count(found) <= self._limit * len(picks)
+        return found if is_within_limit else Unsolved("limit", self._count(found))
+
+    def _count(self, commits: Commits) -> int:
+        return len(commits - self._wanted)
+
+    def _cost(self, commits: Commits) -> tuple[int, int]:
+        """A merge weighs as much as all that it brings."""
+        brought = sum(len(self._history.merged_by(commit)) for commit in commits - self._wanted)
+        return self._count(commits) + brought, len(commits)
+
+    def _complete(self, trials: Trials, start: Commits) -> Commits | Unsolved:
+        chosen, guesses = start, 0
+        ceiling = self._count(start) + 2 * self._limit + 5  # pruning may yet bring it under the limit
+        cause: Literal["limit", "excluded", "diverged"] = "limit"
+        while conflict := trials.conflict(sorted(chosen)):
+            suspects = self._suspects(conflict, chosen)
+            if not suspects:
+                guesses += 1
+                if cause == "limit":
+                    cause = "excluded" if self._blames_excluded(conflict) else "diverged"
+                suspects = self._guesses(conflict, chosen) if guesses <= _GUESSES else []
+            if not suspects or self._count(chosen) > ceiling:
+                return Unsolved(cause)
+            chosen |= self._solved.get(suspects[0], {suspects[0]})
+        return chosen
+
+    def _prune(self, trials: Trials, chosen: Commits, picks: Commits) -> Commits:
+        while True:
+            optional = chosen - (self._wanted | picks if len(chosen) > _PRUNED_PICKS else picks)
+            before = chosen
+            for commit in sorted(optional, key=lambda commit: (commit in self._wanted, -commit)):
+                if not trials.conflict(sorted(chosen - {commit})):
+                    chosen -= {commit}
+            if chosen == before:
+                return chosen
+
+    def _search(self, picks: Commits, best: Commits) -> Commits:
+        """Look for a cheaper set than `best`, the cheapest first."""
+        bound = self._cost(best)
+        queue, seen = [(self._cost(picks), sorted(picks))], {picks}
+        for _ in range(_SEARCH_STEPS if self._count(best) else 0):
+            if not queue:
+                break
+            commits = heapq.heappop(queue)[1]
+            conflict = self._workspace.quick.conflict(commits)
+            if not conflict:
+                return frozenset(commits)
+            for suspect in self._suspects(conflict, frozenset(commits)):
+                larger = frozenset([*commits, suspect])
+                if larger not in seen and self._cost(larger) < bound:
+                    seen.add(larger)
+                    heapq.heappush(queue, (self._cost(larger), sorted(larger)))
+        return best
+
+    def _suspects(self, conflict: Conflict, chosen: Commits) -> list[int]:
+        """Every file must be resolved, so the one with the fewest suspects leaves the least to try."""
+        by_file = [
+            self._usable(self._blamed(change, chosen), conflict, chosen) for change in self._at(conflict)
+        ]
+        return min(by_file, key=len, default=[])
+
+    def _at(self, conflict: Conflict) -> list[Change]:
+        files = {self._history.file_at(path) for path in conflict.paths}
+        return [change for change in self._history.changes[conflict.commit] if change.file in files]
+
+    def _blamed(self, change: Change, chosen: Commits) -> set[int]:
+        """Where an author is at hand, the lines that it stood next to may be the missing ones."""
+        earlier = {c.commit: c for c in self._history.by_file[change.file] if c.commit < change.commit}
+        if not self._workspace.blobs.hunks(change.old, change.new) or change.old is None:
+            return set(sorted(earlier)[-1:])  # no lines to blame
+        blamed = set(self._workspace.blame.origins(change).touched)
+        if self._workspace.quick.on_base(change.file) is None:
+            blamed.update(commit for commit, other in earlier.items() if other.old is None)
+        unseen = blamed & earlier.keys()
+        while unseen and not blamed - chosen - self._workspace.present:
+            unseen = (
+                set().union(*(self._workspace.blame.origins(earlier[c]).touched for c in unseen)) - blamed
+            )
+            blamed |= unseen
+        return blamed
+
+    def _blames_excluded(self, conflict: Conflict) -> bool:
+        files = {self._history.file_at(path) for path in conflict.paths}
+        return any(
+            change.file in files for commit in self._excluded for change in self._history.changes[commit]
+        )
+
+    def _guesses(self, conflict: Conflict, chosen: Commits) -> list[int]:
+        tiers = (self._usable(tier, conflict, chosen) for tier in self._guess_tiers(conflict))
+        return next(filter(None, tiers), [])
+
+    def _guess_tiers(self, conflict: Conflict) -> Iterator[Iterable[int]]:
+        """Renames that git cannot follow, any change to the files, then files that come and go nearby."""
+        files = {self._history.file_at(path) for path in conflict.paths}
+        changes = [change for file in files for change in self._history.by_file.get(file, ())]
+        yield (change.commit for change in changes if change.path != change.old_path)
+        yield (change.commit for change in changes)
+        if not any(
+            change.old and change.new and change.path == change.old_path for change in self._at(conflict)
+        ):
+            folders = {posixpath.dirname(path) for path in conflict.paths}
+            yield (
+                change.commit
+                for changes in self._history.changes[: conflict.commit]
+                for change in changes
+                if (change.path != change.old_path or not change.new)
+                and folders & {posixpath.dirname(change.path), posixpath.dirname(change.old_path)}
+            )
+
+    def _usable(self, commits: Iterable[int], conflict: Conflict, chosen: Commits) -> list[int]:
+        """The newest first, and merges last."""
+        usable = {c for c in commits if c < conflict.commit} - chosen - self._unavailable
+        return sorted(usable, key=lambda commit: (self._history.is_merge(commit), -commit))

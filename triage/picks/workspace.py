@@ -1,0 +1,66 @@
+"""A release branch and its source, opened once for everything that a plan asks of them."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from triage.cache import Cache
+from triage.errors import BadInput
+from triage.history.blame import OLDER, Blame
+from triage.history.blobs import Blobs
+from triage.history.changes import History
+from triage.history.repository import Repository
+from triage.history.sandbox import Sandbox
+from triage.history.trials import GitTrials, QuickTrials, SureTrials
+from triage.picks.carried import find_carried
+from triage.picks.catalog import Catalog
+from triage.picks.records import Carried
+
+_USUAL_SOURCES = ("main", "master", "origin/HEAD")
+
+
+class Workspace:
+    """Commits are numbers in `history`: what the source has and the branch lacks."""
+
+    def __init__(self, repository: Repository, branch: str, source: str | None, scratch: Path) -> None:
+        repository.require_whole_history()
+        self.repository, self.branch = repository, branch
+        self.source = source or next((name for name in _USUAL_SOURCES if repository.find(name)), "main")
+        self.base, self.source_sha = repository.resolve(branch), repository.resolve(self.source)
+        fork_point = repository.merge_base(self.base, self.source_sha)
+        if fork_point is None:
+            raise BadInput(f"{branch} and {self.source} share no history. Check BRANCH and --source.")
+        self.sandbox = Sandbox(repository, scratch, self.base)
+        self.blobs = Blobs(self.sandbox.git_dir)
+        self.history = History(repository, self.source_sha, self.base)
+        self.own_history = History(repository, self.base, self.source_sha, names_from=self.history)
+        self.catalog = Catalog(repository, self.history, fork_point)
+        self.blame = Blame(self.history, self.blobs)
+        self.quick = QuickTrials(self.history, self.blobs, self.base)
+        self.git = GitTrials(self.history, self.sandbox, self.base)
+        self.sure = SureTrials(self.quick, self.git)
+
+    @cached_property
+    def carried(self) -> dict[int, Carried]:
+        return find_carried(self.history, self.own_history, self.catalog, self.blobs)
+
+    @cached_property
+    def present(self) -> frozenset[int]:
+        """The commits that the branch has picked."""
+        return frozenset(number for number, carried in self.carried.items() if carried.is_present)
+
+    def has(self, author: int) -> bool:
+        """Whether the branch has the lines of this author."""
+        return author == OLDER or author in self.present
+
+
+@contextlib.contextmanager
+def open_workspace(
+    repository: Repository, branch: str, source: str | None, cache: Cache
+) -> Iterator[Workspace]:
+    """The picked commits and their trees live until this ends."""
+    with cache.scratch() as scratch:
+        workspace = Workspace(repository, branch, source, scratch)
+        with contextlib.closing(workspace.blobs):
+            yield workspace
