@@ -13,7 +13,16 @@ from triage.cli.output import say, tell
 from triage.errors import TriageError
 
 # Each is the function of that name in the module of that name, with underscores for hyphens.
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = (
+    "bisect",
+    "replay",
+    "cherry-pick-plan",
+    "review",
+    "report",
+    "doctor",
+    "kernels",
+    "cache",
+)
 
 
 def _show_version(wanted: bool) -> None:
