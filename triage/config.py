@@ -20,6 +20,7 @@ else:
     import tomli as tomllib
 
 FILE_NAME = "triage.toml"
+DEFAULT_TIMEOUT = 600
 TABLES = ("build", "picks", "sweep", "review", "slurm")
 
 
@@ -54,7 +55,7 @@ class Settings(Table):
     cache_cap: Size = 40 << 30
     python: str = sys.executable
     target: str | None = None
-    timeout: float = Field(default=600, gt=0)
+    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0)
     memory_limit: Size | None = None
     jobs: int = Field(default_factory=cores, ge=1, le=1024)
     threshold: Annotated[float, BeforeValidator(_percent)] = Field(default=5, gt=0, le=1000)  # percent

@@ -1,0 +1,68 @@
+"""Revisions that need no source build: a published version, a wheel file, or `installed`."""
+
+import threading
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from triage.builds.build import Build, unpack_wheel
+from triage.builds.python import Python
+from triage.builds.releases import Releases, as_version
+from triage.cache import Cache
+from triage.errors import BadInput, Untestable
+from triage.files import digest
+
+INSTALLED = "installed"
+
+
+def is_prebuilt(name: str) -> bool:
+    """Anything else is a commit, tag or branch."""
+    return name == INSTALLED or name.endswith(".whl") or as_version(name) is not None
+
+
+class Prebuilt:
+    def __init__(self, cache: Cache, releases: Releases, python: Python) -> None:
+        self._cache, self._python = cache, python
+        self.releases = releases
+        self._listing = threading.Lock()
+
+    def check(self, name: str) -> str:
+        """The revision as reports spell it. Raises `BadInput` if there is no such thing."""
+        if version := as_version(name):
+            with self._listing:
+                return str(self.releases.find(version))
+        if name == INSTALLED and not self._python.triton_folder:
+            raise BadInput(
+                f"{self._python.path} has no Triton installed. Name a release, or another --python."
+            )
+        if name != INSTALLED and not Path(name).is_file():
+            raise BadInput(f"There is no wheel file {name}. Check the path.")
+        return name
+
+    def version(self, name: str) -> Version | None:
+        """Where a revision stands among the releases. A wheel file may hold anything, so it has no place."""
+        if name != INSTALLED:
+            return as_version(name)
+        version = as_version(self._python.triton_version or "")
+        return version and Version(version.public)
+
+    def get(self, name: str) -> Build:
+        """Raises `Untestable` if it cannot be had for this Python."""
+        if as_version(name):
+            return self.releases.get(Version(self.check(name)))
+        if name == INSTALLED:
+            assert self._python.triton_folder
+            files = [path for path in self._python.triton_folder.rglob("*") if path.suffix in (".py", ".so")]
+            stamps = sorted((str(path), path.stat().st_mtime_ns) for path in files if path.exists())
+            return Build(name, digest(stamps), None)
+        self._check_fits(Path(name))
+        return unpack_wheel(self._cache, name, Path(name))
+
+    def _check_fits(self, wheel: Path) -> None:
+        try:
+            tags = parse_wheel_filename(wheel.name)[3]
+        except InvalidWheelFilename:
+            return  # renamed, as people do with wheels that all have one name
+        if tags.isdisjoint(self._python.wheel_tags):
+            raise Untestable(f"{wheel.name} is not for Python {self._python.version} on this platform")
