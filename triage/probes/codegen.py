@@ -1,0 +1,97 @@
+"""The codegen probe: records a subject's launches under one revision and compiles them, with no GPU."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from triage.builds.build import Build
+from triage.files import digest
+from triage.probes.lab import Lab
+from triage.probes.records import Recording, Subject
+from triage.runs import Run
+from triage.targets import DEFAULT_TARGET, Target, find_target
+
+
+class _NotKept(Exception):
+    """The recording may come out otherwise next time, so it stays out of the cache."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+
+
+def choose_target(lab: Lab) -> Target:
+    """The one asked for, else this GPU. A script is told of the real GPU if it is of that kind."""
+    target = find_target(lab.settings.target or (lab.gpu.target if lab.gpu else DEFAULT_TARGET))
+    if gpu := lab.gpu if lab.gpu and lab.gpu.target == target.name else None:
+        return dataclasses.replace(
+            target, gpu=gpu.name, multiprocessors=gpu.multiprocessors, l2_bytes=gpu.l2_bytes
+        )
+    return target
+
+
+def autotune_cap(lab: Lab) -> int | None:
+    return lab.settings.autotune if isinstance(lab.settings.autotune, int) else None
+
+
+def record(
+    lab: Lab,
+    run: Run,
+    build: Build,
+    subject: Subject,
+    target: Target,
+    *,
+    env: Mapping[str, str] | None = None,
+    fresh: bool = False,
+    **options: Any,
+) -> Recording:
+    """The subject's launches; their blobs go into `run`. `options` are `worker.launches.Options`."""
+    job = {
+        "subject": subject.model_dump(),
+        "target": dataclasses.asdict(target),
+        "options": {"autotune": autotune_cap(lab)} | options,
+    }
+    variables = {"TRITON_INTERPRET": "0", **(env or {})}
+
+    def fill(folder: Path) -> None:
+        (folder / "blobs").mkdir()
+        arguments = job | {"blobs": str(folder / "blobs")}
+        worked = lab.work(build, "record", arguments, env=variables, survive_crashes=True)
+        recording = Recording(**worked.last("recording") or {"result": worked.result})
+        outcomes = {binary.result.outcome for launch in recording.launches for binary in launch.binaries}
+        if not recording.result.passed or outcomes - {"pass", "fail"}:
+            run.keep_blobs((folder / "blobs").iterdir())
+            raise _NotKept(recording)
+        (folder / "recording.json").write_text(recording.model_dump_json(exclude_none=True))
+        (folder / "files.json").write_text(json.dumps(_stamps(worked.last("files"), lab.cache.root)))
+
+    key = digest(lab.key, build.key, job, variables, run.id if fresh else None)
+    try:
+        folder = _entry(lab, key, fill)
+    except _NotKept as unkept:
+        return unkept.recording
+    run.keep_blobs((folder / "blobs").iterdir())
+    return Recording.model_validate_json((folder / "recording.json").read_bytes())
+
+
+def _entry(lab: Lab, key: str, fill: Any) -> Path:
+    """Which files a script reads is known only after it ran. A stale entry leads on to its successor."""
+    while folder := lab.cache.find("recordings", key):
+        then = json.loads((folder / "files.json").read_bytes())
+        now = _stamps(list(then), lab.cache.root)
+        if now == then:
+            return folder
+        key = digest(key, now)
+    return lab.cache.entry("recordings", key, fill)
+
+
+def _stamps(paths: list[str], cache: Path) -> dict[str, str | None]:
+    def stamp(path: Path) -> str | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        return f"{status.st_size} {status.st_mtime_ns}"
+
+    return {path: stamp(Path(path)) for path in paths if not path.startswith(f"{cache}/")}

@@ -1,0 +1,87 @@
+"""What this machine can do, for `triage doctor`."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from triage import process
+from triage.errors import TriageError
+from triage.probes.lab import Lab
+
+_LOW_DISK_BYTES = 10 << 30
+_OLDEST_GIT = (2, 34)
+
+State = Literal["ok", "note", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: State
+    detail: str
+
+
+def examine(lab: Lab) -> Iterator[Finding]:
+    checks: dict[str, Callable[[Lab], tuple[State, str]]] = {
+        "python": _python,
+        "releases": _releases,
+        "gpu": _gpu,
+        "cache": _cache,
+        "git": _git,
+        "github": _github,
+    }
+    for name, check in checks.items():
+        try:
+            yield Finding(name, *check(lab))
+        except TriageError as error:
+            yield Finding(name, "problem", str(error))
+
+
+def _python(lab: Lab) -> tuple[State, str]:
+    python = lab.python
+    if sys.platform != "linux":
+        return "note", "Triton has wheels only for Linux. Planning picks, reviews and reports work here."
+    lab.require_torch()
+    triton = python.triton_version or "not installed"
+    return "ok", f"{python.path}: Python {python.version}, torch {python.packages['torch']}, Triton {triton}"
+
+
+def _releases(lab: Lab) -> tuple[State, str]:
+    releases = lab.prebuilt.releases
+    versions = releases.versions()
+    if not versions:
+        return "problem", "The package index has no release from 3.0.0 on. Check `pip config list`."
+    listed = f"{len(versions)} releases, {versions[0]} to {versions[-1]}"
+    if lacking := [str(version) for version in versions if not releases.has_wheel(version)]:
+        return "note", f"{listed}; no wheel for this Python: {', '.join(lacking)}"
+    return "ok", listed
+
+
+def _gpu(lab: Lab) -> tuple[State, str]:
+    device = lab.gpu or lab.find_gpu()
+    if not device:
+        return "note", "No NVIDIA GPU. Kernels are compiled here, and timed elsewhere through a bundle."
+    text = f"{device.name} ({device.target}), driver for {device.driver}"
+    return ("ok", text) if lab.gpu else ("note", f"{text}, but this torch is a CPU build. Use --python.")
+
+
+def _cache(lab: Lab) -> tuple[State, str]:
+    free = shutil.disk_usage(lab.cache.root).free
+    text = f"{lab.cache.root}, {free / 2**30:.0f} GiB free"
+    return ("ok", text) if free > _LOW_DISK_BYTES else ("note", f"{text}. A release takes up to 1 GiB.")
+
+
+def _git(_: Lab) -> tuple[State, str]:
+    words = process.run(process.Command(["git", "--version"], timeout=30)).stdout.split()
+    if len(words) < 3 or tuple(map(int, words[2].split(".")[:2])) < _OLDEST_GIT:
+        return "note", "Commits and picks need git 2.34 or later. Install it."
+    return "ok", f"git {words[2]}"
+
+
+def _github(_: Lab) -> tuple[State, str]:
+    if name := next((name for name in process.TOKEN_VARIABLES if os.environ.get(name)), None):
+        return "ok", f"a token is in {name}"
+    return "note", "No token. Only opening PRs needs one, in GITHUB_TOKEN."

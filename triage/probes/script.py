@@ -1,0 +1,35 @@
+"""The script probe: a script or command, judged by how it ends."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from triage import process
+from triage.builds.build import Build
+from triage.errors import BadInput, did_you_mean
+from triage.probes.lab import Lab, judge
+from triage.probes.records import Result
+
+
+def script_command(lab: Lab, script: Path, arguments: Sequence[str] = ()) -> list[str]:
+    """A Python file runs under `--python`. A file with another `#!` line runs under what that names."""
+    if not script.is_file():
+        hint = did_you_mean(str(script), map(str, script.parent.glob("*")))
+        raise BadInput(f"There is no script {script}.{hint or ' Check the path.'}")
+    with script.open("rb") as file:
+        first = file.readline(256).decode(errors="replace")
+    if script.suffix != ".py" and first.startswith("#!") and "python" not in first:
+        return [*first[2:].split(), str(script.absolute()), *arguments]
+    return ["bash" if script.suffix == ".sh" else lab.python.path, str(script.absolute()), *arguments]
+
+
+def check_command(lab: Lab, arguments: Sequence[str]) -> None:
+    if not shutil.which(arguments[0]) and not shutil.which(arguments[0], path=Path(lab.python.path).parent):
+        raise BadInput(f"{arguments[0]!r} is not a program. For a Python file, use --script FILE.")
+
+
+def run_script(lab: Lab, build: Build, arguments: Sequence[str]) -> tuple[Result, process.Completed]:
+    with lab.cache.scratch() as scratch:
+        command = lab.command(build, arguments, scratch, needs_gpu=lab.gpu is not None)
+        done = lab.run(command)
+    return judge(command, done), done

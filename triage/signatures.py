@@ -1,0 +1,80 @@
+"""A failure's signature: the one line of its output that says what went wrong.
+
+Triton's last line is often generic, so the line that names the cause is looked for first. Paths, line
+numbers and addresses are dropped: one bug has one signature in every revision.
+"""
+
+import re
+import signal
+
+MAX_LENGTH = 240
+
+_NATIVE = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"(Assertion [`'].*' failed)",
+        r"(LLVM ERROR: .*)",
+        r"^(.*)\nUNREACHABLE executed",
+        r"^(?:.*stderr:\s*)?ptxas\S*(?: .*;)? ((?:fatal|error) +: .*)",
+        r"^\S.*:\d+:\d+\)*: (error: (?!Failures have been detected).*)",
+        r"^(?:loc\(.*\): )?(error: (?!Failures have been detected).*)",
+        r"(what\(\): .*)",
+    )
+]
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"^(?:[\w<>]+\.)*([A-Za-z_]\w*(?::.*)?)$")
+_PYTEST = re.compile(r"^E {3,}(\S.*)", re.MULTILINE)
+_GENERIC = re.compile(
+    r"PassManager::run failed|PTXASError|Internal Triton PTX|error encountered during parsing"
+)
+_WRAPPER = re.compile(r"(CompilationError|CompileTimeAssertionFailure|UnsupportedLanguageConstruct): at \d+")
+_NOISE = [
+    (re.compile(r"\x1b\[[0-9;]*m"), ""),
+    (re.compile(r"0x[0-9a-fA-F]{6,}"), "0x..."),
+    (re.compile(r"(?<![\w.)\]])/(?:[\w.+@-]+/)+(?:tmp\w+)?([\w.+-]*)(?::\d+)*"), r"\1"),
+    (re.compile(r"\s+"), " "),
+]
+
+
+def signature(stderr: str, stdout: str = "", returncode: int = 1) -> str:
+    output = "\n".join(line[:2000] for line in f"{stdout}\n{stderr}".splitlines())
+    return _tidy(_cause(output, returncode))
+
+
+def _cause(output: str, returncode: int) -> str:
+    native = next((match[1] for pattern in _NATIVE if (match := pattern.search(output))), None)
+    if returncode < 0:
+        return native or _signal_name(-returncode)
+    raised = _exception(output) or next(iter(_PYTEST.findall(output)), None)
+    if raised and not _GENERIC.search(raised):
+        return raised
+    last = next((line for line in reversed(output.splitlines()) if line.strip()), None)
+    return native or raised or last or f"exit status {returncode}"
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def _exception(output: str) -> str | None:
+    """The last exception, or for Triton's wrappers, which quote the source, what they wrap."""
+    for traceback in reversed(output.split(_TRACEBACK)[1:]):
+        lines = [line for line in traceback.splitlines() if line.strip()]
+        start = next((index for index, line in enumerate(lines) if _EXCEPTION.match(line)), None)
+        if start is None:
+            continue
+        head, rest = _EXCEPTION.sub(r"\1", lines[start]), lines[start + 1 :]
+        if not _WRAPPER.match(head):
+            return head + rest[0] if rest and head.rstrip().endswith(":") else head
+        caret = next((index for index, line in enumerate(rest) if line.strip() == "^"), len(rest))
+        message = next(iter(rest[caret + 1 :]), "")
+        if message and not message.startswith(("The above exception", "During handling")):
+            return re.sub(r"""^(\w+)\((["'])(.*)\2\)$""", r"\1: \3", message.strip())
+    return None
+
+
+def _tidy(line: str) -> str:
+    for pattern, replacement in _NOISE:
+        line = pattern.sub(replacement, line)
+    line = line.strip()
+    return line if len(line) <= MAX_LENGTH else line[: MAX_LENGTH - 3] + "..."

@@ -1,0 +1,48 @@
+"""Runs one job: `python __main__.py FOLDER`, where FOLDER holds `job.json`.
+
+This Python is the user's. It gets the `triage` package alone, not the packages installed beside it.
+"""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def _keep_byte_code_of_packages() -> None:
+    """Byte code stays out of the user's checkout, but torch and Triton would start slowly without theirs."""
+    write = importlib.machinery.SourceFileLoader.set_data
+
+    def write_for_packages(self: Any, path: str, *args: Any, **kwargs: Any) -> None:
+        if re.search(r"/(site-packages|dist-packages|(wheels|packages)/[0-9a-f]{20})/", path):
+            write(self, path, *args, **kwargs)
+
+    setattr(importlib.machinery.SourceFileLoader, "set_data", write_for_packages)  # noqa: B010
+    sys.dont_write_bytecode = False
+
+
+def main() -> None:
+    _keep_byte_code_of_packages()
+    worker = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != worker]
+    spec = importlib.util.spec_from_file_location("triage", worker.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["triage"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["triage"])
+
+    folder = Path(sys.argv[1])
+    job = json.loads((folder / "job.json").read_text())
+    channel = importlib.import_module("triage.worker.channel").Channel(folder)
+    importlib.import_module(f"triage.worker.{job['module']}").main(channel, **job["arguments"])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # tearing torch down takes longer than many jobs
+
+
+if __name__ == "__main__":
+    main()

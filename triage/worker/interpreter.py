@@ -1,0 +1,53 @@
+"""Makes Triton's interpreter trustworthy: it is checked first, and kept from what it gets silently wrong."""
+
+import inspect
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from triton.runtime.interpreter import InterpretedFunction
+
+from triage.worker import versions
+from triage.worker.channel import CannotProbe, failed
+
+
+def prepare() -> None:
+    """Raise `CannotProbe` unless the interpreter works. Needs `TRITON_INTERPRET=1`."""
+    check_known_kernel()
+    versions.use_stand_in_driver()
+    versions.cap_autotuning(1)  # choosing between configs needs a GPU's timer
+    _refuse_bf16()
+
+
+def _known(source: Any, sums: Any, peak: Any, rows: Any, WIDTH: tl.constexpr) -> None:
+    columns = tl.arange(0, WIDTH)
+    total = tl.zeros((WIDTH,), tl.float32)
+    for row in range(rows):
+        total += tl.load(source + row * WIDTH + columns, mask=columns < WIDTH - 1, other=0.0)
+    tl.store(sums + columns, total)
+    tl.store(peak, tl.max(total, 0))
+
+
+def check_known_kernel() -> None:
+    """Run loads, stores, masks, a reduction and a loop with a run-time bound, which some NumPys break."""
+    source, sums, peak = torch.arange(48.0).view(3, 16), torch.zeros(16), torch.zeros(1)
+    want = source.sum(0) * (torch.arange(16) < 15)
+    try:
+        triton.jit(_known)[(1,)](source, sums, peak, 3, 16)
+    except Exception as error:
+        raise CannotProbe(f"the interpreter fails on a known kernel: {failed(error)['signature']}") from error
+    if not torch.equal(sums, want) or peak != want.max():
+        raise CannotProbe("the interpreter gives wrong values for a known kernel")
+
+
+def _refuse_bf16() -> None:
+    run = InterpretedFunction.run
+
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        dtypes = (str(getattr(value, "dtype", value)) for value in (*args, *kwargs.values()))
+        if {"torch.bfloat16", "bf16"} & set(dtypes) or ".bfloat16" in inspect.getsource(self.fn):
+            raise CannotProbe("the interpreter's bf16 arithmetic is wrong")
+        return run(self, *args, **kwargs)
+
+    InterpretedFunction.run = guarded
