@@ -17,6 +17,7 @@ COMMANDS: tuple[str, ...] = (
     "bisect",
     "replay",
     "cherry-pick-plan",
+    "sweep",
     "review",
     "report",
     "doctor",

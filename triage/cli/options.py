@@ -61,3 +61,16 @@ Autotune = Annotated[
     str | None,
     Option("--autotune", metavar="N|full", help="Use only the first N configs of an autotuned kernel."),
 ]
+Kernel = Annotated[
+    str | None,
+    Option(
+        "--kernel",
+        metavar="NAME|FILE",
+        help="A built-in kernel, a kernel file, or a script that launches kernels.",
+    ),
+]
+Bundle = Annotated[Path | None, Option("--bundle", metavar="FILE", help="Write the bundle for a GPU here.")]
+Results = Annotated[
+    list[Path] | None, Option("--results", metavar="FILE", help="Add the results that `triage replay` wrote.")
+]
+Fresh = Annotated[bool, Option("--fresh", help="Start a new run instead of going on with the saved one.")]

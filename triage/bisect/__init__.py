@@ -1,0 +1,1 @@
+"""Finds the change: gathers observations over revisions, and draws the verdict from them."""

@@ -1,0 +1,86 @@
+"""Turns the command line's words into a question."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from triage.bisect.request import PROBES, Environment, Question
+from triage.errors import BadInput, did_you_mean
+from triage.files import digest, file_digest
+from triage.probes.codegen import autotune_cap, choose_target
+from triage.probes.lab import Lab
+from triage.probes.script import check_command, script_command
+from triage.probes.subjects import find_subject
+
+
+def describe_environment(lab: Lab) -> Environment:
+    return Environment(
+        python=lab.python.path,
+        python_version=lab.python.version,
+        torch=lab.python.packages.get("torch"),
+        requirements=lab.requirements,
+        variables=[f"{name}={value}" for name, value in lab.env.items()],
+        gpu=lab.gpu.name if lab.gpu else None,
+    )
+
+
+def ask(
+    lab: Lab,
+    *,
+    kernel: str | None = None,
+    script: Path | None = None,
+    words: Sequence[str] = (),
+    probes: Sequence[str] = (),
+    match: str | None = None,
+    time_all: bool = False,
+) -> Question:
+    """`words` follow `--`: the arguments of the kernel's or the script's file, or else a whole command."""
+    _check(kernel, script, words, probes, match)
+    subject = find_subject(kernel, words) if kernel else None
+    command = script_command(lab, script, words) if script else [] if subject else list(words)
+    if subject:
+        lab.require_torch()
+    else:
+        check_command(lab, command)
+    named = ["--kernel", kernel] if kernel else ["--script", str(script)] if script else []
+    settings = lab.settings
+    return Question(
+        subject=subject,
+        command=command,
+        command_content=digest([file_digest(Path(word)) for word in command[1:] if _is_file(word)]),
+        typed=[*named, *(["--", *words] if words else [])],
+        probes=[probe for probe in PROBES if probe in probes],
+        target=choose_target(lab).name,
+        threshold=settings.threshold,
+        budget=settings.budget,
+        timeout=settings.timeout,
+        flush=settings.flush,
+        autotune=autotune_cap(lab),
+        match=match,
+        time_all=time_all,
+        environment=describe_environment(lab),
+    )
+
+
+def _is_file(word: str) -> bool:
+    try:
+        return Path(word).is_file()
+    except OSError:  # too long for a name: the text of `python -c`, say
+        return False
+
+
+def _check(
+    kernel: str | None, script: Path | None, words: Sequence[str], probes: Sequence[str], match: str | None
+) -> None:
+    if (kernel and script) or not (kernel or script or words):
+        raise BadInput("Name one thing to probe: --kernel NAME|FILE, --script FILE, or a command after --.")
+    if unknown := next((probe for probe in probes if probe not in PROBES), None):
+        raise BadInput(
+            f"Unknown probe {unknown!r}.{did_you_mean(unknown, PROBES)} The probes are {', '.join(PROBES)}."
+        )
+    if probes and not kernel:
+        raise BadInput("--probe needs --kernel. A script or command is judged by its exit status.")
+    try:
+        re.compile(match or "")
+    except re.error as error:
+        raise BadInput(f"--match {match!r} is not a regular expression: {error}.") from error

@@ -1,0 +1,130 @@
+"""Tests every revision in a range. It never halves the range: a bug may come and go between two that pass."""
+
+from itertools import pairwise
+from pathlib import Path
+
+from packaging.version import Version
+
+from triage.bisect.observe import Observed, contender_id, observe
+from triage.bisect.request import Question, ScanRequest
+from triage.bisect.table import overall
+from triage.builds.releases import as_version
+from triage.builds.revisions import INSTALLED, Prebuilt
+from triage.errors import BadInput
+from triage.files import file_digest
+from triage.probes import perf
+from triage.probes.bundles import write_bundle
+from triage.probes.lab import Lab
+from triage.process import in_parallel
+from triage.runs import Run
+
+KIND = "bisect"
+
+
+def plan_scan(
+    prebuilt: Prebuilt, question: Question, good: str | None, bad: str | None, *, fix: bool
+) -> ScanRequest:
+    good, bad = good and prebuilt.check(good), bad and prebuilt.check(bad)
+    older, newer = (bad, good) if fix else (good, bad)
+    revisions = _between(prebuilt, older, newer) if older else _default_range(prebuilt, newer)
+    if len(set(revisions)) < 2:
+        raise BadInput(
+            f"The range holds only {', '.join(set(revisions))}. Give a --good and a --bad that differ."
+        )
+    passed_over = (
+        []
+        if older
+        else [name for name in _between(prebuilt, revisions[0], revisions[-1]) if name not in revisions]
+    )
+    wheels = {name: _content(prebuilt, name) for name in revisions if not as_version(name)}
+    return ScanRequest(question=question, revisions=revisions, passed_over=passed_over, wheels=wheels)
+
+
+def _content(prebuilt: Prebuilt, name: str) -> str:
+    return prebuilt.get(name).key if name == INSTALLED else file_digest(Path(name))
+
+
+def _default_range(prebuilt: Prebuilt, newest: str | None) -> list[str]:
+    limit = prebuilt.version(newest) if newest else None
+    lines = [str(version) for version in prebuilt.releases.newest_of_lines(limit)]
+    return lines if not newest or newest in lines else [*lines, newest]
+
+
+def _between(prebuilt: Prebuilt, first: str, last: str | None) -> list[str]:
+    """The two ends, oldest first, and the releases between them."""
+    last = last or str(prebuilt.releases.versions()[-1])
+    low, high = prebuilt.version(first), prebuilt.version(last)
+    if not low or not high:
+        return [first, last]
+    if low > high:
+        first, last, low, high = last, first, high, low
+    return [first, *(str(version) for version in prebuilt.releases.versions() if low < version < high), last]
+
+
+def in_order(request: ScanRequest) -> list[str]:
+    """The tested revisions, with those passed over in their places."""
+    order = list(request.revisions)
+    for name in request.passed_over:
+        later = (
+            at for at, other in enumerate(order) if (as_version(other) or Version(name)) >= Version(name)
+        )
+        order.insert(next(later, len(order)), name)
+    return order
+
+
+def scan(lab: Lab, run: Run, request: ScanRequest, bundle: Path | None) -> None:
+    question = request.question
+
+    def probe(revision: str) -> Observed:
+        observed = observe(lab, run, question, revision, lab.prebuilt.get)
+        result = overall(question, observed)
+        lab.progress.note(
+            f"{revision}: {result.outcome}{f' ({result.signature})' if result.signature else ''}"
+        )
+        return observed
+
+    seen = in_parallel(probe, request.revisions, 1 if _shares_gpu(lab, question) else lab.settings.jobs)
+    job = timing_job(lab, question, seen)
+    if not job.contests and not job.checks:
+        return
+    if not perf.can_time(lab, question.target):
+        write_bundle(run, job, bundle)
+        return
+    if bundle:
+        write_bundle(run, job, bundle)
+    timed = [
+        (timing.case, timing.results.keys())
+        for results in perf.load_results(run)
+        for timing in results.timings
+    ]
+    left = [
+        contest
+        for contest in job.contests
+        if not any(
+            case == contest.case and {each.id for each in contest.contenders} <= ids for case, ids in timed
+        )
+    ]
+    if left:
+        perf.time_here(lab, run, job.model_copy(update={"contests": left, "checks": []}))
+
+
+def _shares_gpu(lab: Lab, question: Question) -> bool:
+    """Scripts that fill the GPU's memory or time themselves would fail side by side."""
+    return not question.subject and lab.gpu is not None and "jobs" not in lab.settings.model_fields_set
+
+
+def timing_job(lab: Lab, question: Question, seen: list[Observed]) -> perf.Job:
+    recordings = {observed.revision: observed.recording for observed in seen if observed.recording}
+    by_case: dict[str, list[perf.Contender]] = {}
+    for revision, recording in recordings.items():
+        for launch in recording.launches:
+            if contender := perf.contender(recording, launch, contender_id(question, revision, launch)):
+                by_case.setdefault(launch.case, []).append(contender)
+    contests = [
+        perf.contest(case, contenders, pairwise(each.id for each in contenders))
+        for case, contenders in by_case.items()
+    ]
+    # A plain script has no reference: its results are checked by comparing the contenders' outputs.
+    compares = question.wants("correctness") and question.subject and not question.subject.has_cases
+    checks = perf.planned_checks(recordings.values()) if question.wants("correctness") and by_case else []
+    return perf.new_job(lab, question.target, contests if question.wants("perf") or compares else [], checks)

@@ -1,0 +1,203 @@
+"""What a scan's saved observations say."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+from triage.bisect import observe
+from triage.bisect.changes import Change, Findings, find_changes
+from triage.bisect.request import Question, ScanRequest
+from triage.bisect.scan import in_order
+from triage.bisect.table import Row, build_rows, result_of
+from triage.probes.bundles import BUNDLE_NAME
+from triage.probes.perf import Results, load_results
+from triage.probes.records import Result
+from triage.runs import Run
+
+Status = Literal["found", "none", "inconclusive", "needs-gpu"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    request: ScanRequest
+    rows: list[Row]
+    revisions: dict[str, Result]
+    findings: Findings
+    results: list[Results]
+    notes: list[str]
+    bundle: Path | None  # set while there is something left to time
+
+    @property
+    def question(self) -> Question:
+        return self.request.question
+
+    @property
+    def changes(self) -> list[Change]:
+        """Regressions first, the largest first."""
+        return sorted(self.findings.changes, key=_importance)
+
+    @property
+    def status(self) -> Status:
+        waiting = bool(self.bundle and self.findings.untimed and self.question.wants("perf"))
+        if waiting and "perf" in self.question.probes and not self._has("outcome"):
+            return "needs-gpu"
+        if self.findings.changes:
+            return "found"
+        if self.doubt:
+            return "inconclusive"
+        return "needs-gpu" if waiting else "none"
+
+    @property
+    def answered(self) -> bool:
+        """Without a GPU the generated code is the answer, unless timing was asked for by name."""
+        return self.status in ("found", "none") or (self.status == "needs-gpu" and not self.question.probes)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why finding no change would not mean that there is none."""
+        names = self.request.revisions
+        for end in (names[-1], names[0]):
+            if self.revisions[end].outcome == "untestable":
+                return f"{end} is untestable: {self.revisions[end].signature}"
+        subject = self.question.subject
+        if subject and not any(row.cells[name].result.passed for row in self.rows[:1] for name in row.cells):
+            return f"it runs to its end under no revision: {self.revisions[names[-1]].signature}"
+        if subject and self.question.probes == ["correctness"] and not subject.has_cases and not self.results:
+            return "a plain script has no reference, so only a GPU can compare its outputs"
+        if self.findings.unclear:
+            return "the budget ended before every timing was clear of the threshold; raise --budget"
+        if self.findings.untimed and self.question.wants("perf") and not self.bundle:
+            return "the generated code differs, and could not be timed"
+        return None
+
+    @property
+    def headline(self) -> str:
+        names, regressions = self.request.revisions, sum(c.kind == "regression" for c in self.changes)
+        span = f"from {names[0]} to {names[-1]}"
+        if self.changes:
+            counts = [_count(regressions, "regression"), _count(len(self.changes) - regressions, "fix")]
+            suspected = sum(change.evidence == "codegen" for change in self.changes)
+            caveat = f" {suspected} suspected from generated code, not timed." if suspected else ""
+            return f"{counts[0].capitalize()} and {counts[1]} {span}.{caveat}"
+        if self.status == "inconclusive":
+            return f"Inconclusive {span}: {str(self.doubt).rstrip('.')}."
+        if self.findings.untimed:
+            return f"No new failure or suspected slowdown {span}. The code differs, and was not timed."
+        if all(result.failed for result in self.revisions.values()):
+            return f"No change {span}: it fails under every revision."
+        return f"No change {span}."
+
+    @property
+    def command(self) -> str:
+        return self.question.command_line(
+            f"--good={self.request.revisions[0]}", f"--bad={self.request.revisions[-1]}"
+        )
+
+    def _has(self, evidence: str) -> bool:
+        return any(change.evidence == evidence for change in self.findings.changes)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "summary": self.headline,
+            "builds": 0,
+            "timed": any(results.timings for results in self.results),
+            "revisions": [
+                {"revision": name, "outcome": result.outcome, "signature": result.signature}
+                for name, result in self.revisions.items()
+            ],
+            "changes": [change_json(change) for change in self.changes],
+            "unclear": [
+                {"case": case, "before": step.before, "after": step.after, "ratio": ratio.value}
+                for case, step, ratio in self.findings.unclear
+            ],
+            "cases": [_row_json(row) for row in self.rows],
+            "notes": self.notes,
+        }
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'' if number < 2 else 'es' if noun.endswith('x') else 's'}"
+
+
+def _importance(change: Change) -> tuple[bool, bool, float]:
+    size = max(change.ratio.value, 1 / change.ratio.value) if change.ratio else 1
+    return change.kind != "regression", change.evidence != "outcome", -size
+
+
+def change_json(change: Change) -> dict[str, Any]:
+    ratio = change.ratio
+    return {
+        "case": change.case,
+        "kind": change.kind,
+        "before": change.before,
+        "after": change.after,
+        "suspects": list(change.suspects),
+        "evidence": change.evidence,
+        "ratio": ratio and round(ratio.value, 4),
+        "interval": ratio and [round(ratio.low, 4), round(ratio.high, 4)],
+        "signature": change.signature,
+        "summary": change.summary,
+    }
+
+
+def _row_json(row: Row) -> dict[str, Any]:
+    resources = {"config", "registers", "stack_bytes", "shared_bytes", "blocks_per_sm", "occupancy"}
+    cells: list[dict[str, Any]] = []
+    for name, cell in row.cells.items():
+        cells.append({"revision": name, "outcome": cell.result.outcome, "signature": cell.result.signature})
+        if cell.launch and cell.launch.usable:
+            binaries = [binary.model_dump(include=resources) for binary in cell.launch.usable]
+            timed = {"fingerprint": cell.launch.fingerprint, "microseconds": row.microseconds(name)}
+            cells[-1] |= {**timed, "binaries": binaries}
+    return {"case": row.case, "where": row.where, "revisions": cells}
+
+
+def load_verdict(run: Run) -> Verdict:
+    request = run.request(ScanRequest)
+    question, results = request.question, load_results(run)
+    seen = [each for name in request.revisions if (each := run.load(observe.KIND, name, observe.Observed))]
+    rows = build_rows(question, seen, results)
+    tried = {(timing.case, name) for each in results for timing in each.timings for name in timing.results}
+    left = any(
+        cell.launch
+        and cell.result.passed
+        and (row.case, cell.contender) not in tried
+        and not _unplayable(cell)
+        for row in rows
+        for cell in row.cells.values()
+    )
+    return Verdict(
+        request=request,
+        rows=rows,
+        revisions={name: result_of(question, rows, name) for name in request.revisions},
+        findings=find_changes(question, rows, in_order(request)),
+        results=results,
+        notes=list(dict.fromkeys(_notes(seen, rows))),
+        bundle=run.folder / BUNDLE_NAME if left and (run.folder / BUNDLE_NAME).exists() else None,
+    )
+
+
+def _unplayable(cell: Any) -> str | None:
+    return next((binary.unplayable for binary in cell.launch.usable if binary.unplayable), None)
+
+
+def _notes(seen: list[observe.Observed], rows: list[Row]) -> Iterator[str]:
+    for recording in (observed.recording for observed in seen if observed.recording):
+        yield from recording.notes
+        if recording.result.outcome == "untestable" and recording.launches:
+            yield f"{recording.result.signature} The launches before that are reported."
+    for row in rows:
+        for cell in row.cells.values():
+            if cell.launch and (reason := _unplayable(cell)):
+                yield f"{cell.launch.kernel} cannot be replayed, as {reason}. --live times it on a GPU."
+        for result in (result for timing in row.timings for result in timing.results.values()):
+            if result.outcome == "untestable":
+                yield f"{row.case} was not timed: {result.signature}."
+            elif result.passed and result.detail:
+                yield f"{row.case}: {result.detail}."
+        for (_, old), (name, new) in pairwise(row.cells.items()):
+            if old.result.failed and new.result.failed and old.result.signature != new.result.signature:
+                yield f"{row.case} fails with another error from {name} on. --match follows one error alone."

@@ -1,0 +1,60 @@
+from collections import Counter
+from enum import Enum
+from typing import Annotated
+
+from typer import Argument, Option
+
+from triage.cache import Cache
+from triage.cli import options
+from triage.cli.output import print_json, say
+from triage.config import load_settings
+from triage.files import folder_bytes
+from triage.runs import run_folders
+
+_SHOWN_RUNS = 10
+
+
+class Action(str, Enum):
+    size = "size"
+    prune = "prune"
+    clear = "clear"
+
+
+def cache(
+    action: Annotated[
+        Action, Argument(help="prune: remove the least recently used down to the cap. clear: remove all.")
+    ] = Action.size,
+    cap: Annotated[
+        str | None, Option(metavar="SIZE", help="The size to prune to. Default: cache_cap, which is 40GB.")
+    ] = None,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Show the cache's size and saved runs, or prune it. Saved runs and entries in use are never removed."""
+    settings = load_settings(config, cache_cap=cap)
+    store = Cache(settings.cache_dir)
+    removed = (
+        [] if action is Action.size else store.prune(0 if action is Action.clear else settings.cache_cap)
+    )
+    areas = {path.name: folder_bytes(path) for path in sorted(store.root.iterdir()) if path.is_dir()}
+    counts = Counter(entry.area for entry in store.entries())
+    runs = [folder.name for folder in run_folders(store)]
+    freed = sum(entry.bytes for entry in removed)
+    if json:
+        sizes = {"bytes": sum(areas.values()), "cap_bytes": settings.cache_cap, "freed_bytes": freed}
+        print_json({"path": store.root, **sizes, "areas": areas, "runs": runs})
+        return
+    if action is not Action.size:
+        say(f"Removed {len(removed)} entries, {_size(freed)}.")
+    say(f"{store.root}: {_size(sum(areas.values()))}, capped at {_size(settings.cache_cap)}", "bold")
+    for area, size in areas.items():
+        if size:
+            say(f"  {area:<12}{_size(size):>12}{f'  {counts[area]} entries' if counts[area] else ''}")
+    if runs:
+        say(f"Saved runs, the newest {min(len(runs), _SHOWN_RUNS)} of {len(runs)}:", "bold")
+    for name in reversed(runs[-_SHOWN_RUNS:]):
+        say(f"  {name}")
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.1f} MiB"

@@ -1,0 +1,30 @@
+import dataclasses
+
+import typer
+
+from triage.cli import options
+from triage.cli.output import print_json, progress, say
+from triage.config import load_settings
+from triage.probes.health import examine
+from triage.probes.lab import Lab
+
+_COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
+
+
+def doctor(
+    python: options.Python = None,
+    offline: options.Offline = None,
+    index_url: options.IndexUrl = None,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Check what this machine can do: Python, the package index, the GPU, disk space and git."""
+    settings = load_settings(config, python=python, offline=offline, index_url=index_url)
+    with progress() as shown, Lab(settings, shown) as lab:
+        findings = list(examine(lab))
+    if json:
+        print_json({"checks": [dataclasses.asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            say(f"{finding.state:<9}{finding.name:<10}{finding.detail}", _COLOURS[finding.state])
+    raise typer.Exit(any(finding.state == "problem" for finding in findings))

@@ -1,0 +1,50 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from triage.cli import options
+from triage.cli.output import check_output_file, progress, tell
+from triage.cli.presenting import View, present
+from triage.config import load_settings
+from triage.files import write_atomic
+from triage.probes.bundles import open_bundle
+from triage.probes.lab import Lab
+from triage.probes.perf import time_here
+
+
+def replay(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="Written on a machine without a GPU.")],
+    results: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the results here. Default: beside the bundle.")
+    ] = None,
+    budget: options.Budget = None,
+    flush: options.Flush = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    out: options.Out = None,
+    templates: options.Templates = None,
+    json: options.Json = False,
+    fail_on_findings: options.FailOnFindings = False,
+    config: options.Config = None,
+) -> None:
+    """Check and time a bundle's binaries on this machine's GPU. It needs no network and no Triton."""
+    settings = load_settings(
+        config, budget=budget, flush=flush, python=python, timeout=timeout, templates=templates
+    )
+    view = View(json, out, settings.templates, fail_on_findings)
+    results = results or bundle.with_name(f"{bundle.stem}.results.json")
+    check_output_file(results, "--results")
+    with progress() as shown, Lab(settings, shown) as lab:
+        run, job = open_bundle(lab.cache, bundle)
+        lab.require_torch()
+        given = {"budget": settings.budget if budget else None, "flush_bytes": settings.flush}
+        job = job.model_copy(update={name: value for name, value in given.items() if value is not None})
+        write_atomic(results, time_here(lab, run, job).model_dump_json(exclude_none=True))
+    status = present(run, view)
+    tell(
+        f"Results: {results}\nOn the machine that made the bundle: triage report {shlex.quote(results.name)}"
+    )
+    raise typer.Exit(0 if status == 1 else status)  # the timing was done, whatever the run still lacks

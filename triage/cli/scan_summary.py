@@ -1,0 +1,48 @@
+"""Shows a scan over releases."""
+
+import shlex
+
+from triage.bisect.changes import Change
+from triage.bisect.verdict import Verdict, load_verdict
+from triage.cli.output import print_json, say
+from triage.cli.presenting import View
+from triage.reports.scan import write_report
+from triage.runs import Run
+
+_SHOWN_CHANGES = 12
+_SHOWN_NOTES = 5
+
+
+def present(run: Run, view: View) -> int:
+    verdict = load_verdict(run)
+    report = write_report(run, verdict, view.out, view.templates, view.bundle)
+    bundle = view.bundle or verdict.bundle
+    if view.json:
+        print_json(verdict.as_json() | {"run": run.id, "report": report, "bundle": bundle})
+    else:
+        _summarise(verdict)
+        say(f"\nReport: {report}")
+        if verdict.bundle and bundle:
+            say(f"To time it, on a {verdict.question.target} GPU: triage replay {shlex.quote(str(bundle))}")
+    regressed = any(change.kind == "regression" for change in verdict.changes)
+    return view.exit_status(answered=verdict.answered, findings=regressed)
+
+
+def _summarise(verdict: Verdict) -> None:
+    say(verdict.headline, "bold")
+    for change in verdict.changes[:_SHOWN_CHANGES]:
+        say_change(change)
+    if len(verdict.changes) > _SHOWN_CHANGES:
+        say(f"  and {len(verdict.changes) - _SHOWN_CHANGES} more in the report")
+    if verdict.findings.unclear:
+        say(f"  inconclusive: {len(verdict.findings.unclear)} steps lie too near the threshold")
+    for note in verdict.notes[:_SHOWN_NOTES]:
+        say(f"Note: {note}", "dim")
+
+
+def say_change(change: Change) -> None:
+    ratio = f"{change.ratio.value:.2f}x, " if change.ratio else ""
+    suspects = f" (any of {', '.join(change.suspects)})" if len(change.suspects) > 1 else ""
+    colour = "red" if change.kind == "regression" else "green"
+    say(f"  {change.kind:<10}  {change.before} -> {change.after}{suspects}  {change.case}", colour)
+    say(f"{'':14}{ratio}{change.summary}")
