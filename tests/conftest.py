@@ -33,6 +33,14 @@ def _own_settings(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def releases(_own_settings, monkeypatch):
+    """A cache that tests share, so that each real release is downloaded once."""
+    folder = Path(os.environ.get("TRIAGE_TEST_CACHE") or Path(sys.prefix) / "test-cache")
+    monkeypatch.setenv("TRIAGE_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
 def cli(tmp_path):
     """Runs the real command in a process of its own."""
 
