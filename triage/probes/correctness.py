@@ -19,7 +19,7 @@ def interpreter_requirements(lab: Lab, build: Build) -> list[str]:
     """
     if any(requirement.lower().startswith("numpy") for requirement in lab.requirements):
         return []
-    triton = as_version(build.revision) or Version("0")  # a commit or a wheel may be of any age
+    triton = lab.prebuilt.version(build.revision) or Version("0")  # a commit or a wheel may be of any age
     numpy = as_version(lab.python.packages.get("numpy", ""))
     if numpy and (triton >= Version("3.7") or numpy < Version("2.4" if triton >= Version("3.2") else "2")):
         return []

@@ -1,5 +1,6 @@
 """Renders the Jinja templates. A user's folder is searched before the shipped one."""
 
+import functools
 import shlex
 from pathlib import Path
 
@@ -16,8 +17,8 @@ def check_templates(templates: Path | None) -> None:
         raise BadInput(f"The templates folder {templates} does not exist. Check --templates.")
 
 
-def render(name: str, templates: Path | None, /, **context: object) -> str:
-    check_templates(templates)
+@functools.cache
+def _environment(templates: Path | None) -> jinja2.Environment:
     folders = [templates, shipped("templates")] if templates else [shipped("templates")]
     environment = jinja2.sandbox.SandboxedEnvironment(
         loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
@@ -34,8 +35,13 @@ def render(name: str, templates: Path | None, /, **context: object) -> str:
         one_line=text.one_line,
         shell=lambda value: shlex.quote(str(value)),
     )
+    return environment
+
+
+def render(name: str, templates: Path | None, /, **context: object) -> str:
+    check_templates(templates)
     try:
-        return environment.get_template(name).render(context)
+        return _environment(templates).get_template(name).render(context)
     except (jinja2.TemplateError, UnicodeDecodeError, TypeError, ArithmeticError) as error:
         if not templates:
             raise

@@ -111,7 +111,7 @@ class _Inert(contextlib.nullcontext[Any]):
         return _Inert
 
 
-def _patch_cuda_module(target: Target) -> None:
+def patch_cuda_module(target: Target) -> None:
     major, minor = target.capability
     properties = SimpleNamespace(
         name=target.gpu,
@@ -209,7 +209,7 @@ def pretend_gpu(target: Target, tape: Tape) -> Iterator[None]:
     """The patches outlive the block: a worker records one script and ends."""
     mode = tape.script_mode = _AsIfOnGpu(tape)
     _keep_compiler_out()
-    _patch_cuda_module(target)
+    patch_cuda_module(target)
     _patch_torch(tape, mode)
     with mode, tape:
         yield
