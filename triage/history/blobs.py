@@ -12,6 +12,7 @@ from pygit2.enums import DiffOption, ObjectType, Option
 from triage.history.commits import decode
 
 MAX_DIFFED_BYTES = 4 << 20  # larger files are data: they are compared only as a whole
+_BLOCK = 1024
 
 
 class Hunk(NamedTuple):
@@ -39,6 +40,9 @@ class Blobs:
 
     def close(self) -> None:
         self._store.free()
+
+    def has(self, blob: str) -> bool:
+        return blob in self._store
 
     def tree_of(self, commit: str) -> str:
         return str(self._store.revparse_single(commit).peel(pygit2.Tree).id)
@@ -76,10 +80,13 @@ class Blobs:
         before, after = self.text(old), self.text(new)
         if not before or not after:
             return (Hunk(0, _count(before), 0, _count(after)),) if before or after else ()
-        patch = pygit2.Patch.create_from(before, after, flag=DiffOption.PATIENCE, context_lines=0)
+        start, tail = _common_ends(before, after)
+        skipped = before.count(b"\n", 0, start)
+        middles = before[start : len(before) - tail], after[start : len(after) - tail]
+        patch = pygit2.Patch.create_from(*middles, flag=DiffOption.PATIENCE, context_lines=0)
         return tuple(
-            Hunk(*_span(hunk.old_start, hunk.old_lines), *_span(hunk.new_start, hunk.new_lines))
-            for hunk in patch.hunks
+            Hunk(*_span(h.old_start + skipped, h.old_lines), *_span(h.new_start + skipped, h.new_lines))
+            for h in patch.hunks
         )
 
     def _merge(self, base: str, ours: str, theirs: str) -> str | None:
@@ -94,20 +101,32 @@ class Blobs:
 
     def _merged_text(self, base: str, ours: str, theirs: str) -> bytes | None:
         """As in git, changes that overlap or touch conflict, unless both sides end up the same."""
-        merged, done = [], 0
-        regions = list(_regions(self.hunks(base, ours), self.hunks(base, theirs)))
+        merged, done, shift = [], 0, 0
         our_lines, their_lines = self.lines(ours), self.lines(theirs)
-        for start, end, our_hunks, their_hunks in regions:
+        for start, end, our_hunks, their_hunks in _regions(self.hunks(base, ours), self.hunks(base, theirs)):
+            shift += sum(map(_growth, our_hunks))
             if not their_hunks:
                 continue
             wanted = their_lines[_stretch(their_hunks, start, end)]
             if our_hunks and our_lines[_stretch(our_hunks, start, end)] != wanted:
                 return None
             if not our_hunks:
-                shift = sum(_growth(hunk) for hunk in self.hunks(base, ours) if hunk.old_end < start)
                 merged += our_lines[done : start + shift] + wanted
                 done = end + shift
         return b"\n".join(merged + our_lines[done:])
+
+
+def _common_ends(one: bytes, other: bytes) -> tuple[int, int]:
+    """The bytes in whole lines that both start with, and end with, less a margin for hunks to slide in."""
+    size, start, tail = min(len(one), len(other)), 0, 0
+    while start + _BLOCK <= size and other.startswith(one[start : start + _BLOCK], start):
+        start += _BLOCK
+    while start + tail + _BLOCK <= size and other.endswith(
+        one[-tail - _BLOCK : len(one) - tail], 0, len(other) - tail
+    ):
+        tail += _BLOCK
+    line_end = one.find(b"\n", len(one) - tail + _BLOCK)
+    return one.rfind(b"\n", 0, max(start - _BLOCK, 0)) + 1, 0 if line_end < 0 else len(one) - line_end - 1
 
 
 def _count(text: bytes) -> int:

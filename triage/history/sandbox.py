@@ -1,6 +1,7 @@
 """Git's own cherry-pick, run in a scratch repository that borrows the objects of the user's."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from triage.errors import BadInput
 from triage.history.commits import encode
 from triage.history.repository import GitError, Repository, run_git
 
-# No file is checked out, so a pick costs what its merge costs.
+# No file is checked out, so a pick costs what its merge costs. The remote, which is never reached, lets a
+# tree name blobs that a partial clone lacks.
 _CONFIG = """[core]
 repositoryFormatVersion = 0
 sparseCheckout = true
@@ -24,11 +26,16 @@ attributesFile = /dev/null
 expectFilesOutsideOfPatterns = true
 [index]
 skipHash = true
+[remote "absent"]
+promisor = true
+[protocol]
+allow = never
 [gc]
 auto = 0
 [maintenance]
 auto = false
 """
+PARTIAL_CLONE = "It is a partial clone: clone it again without --filter."
 _KEPT = ("config", "info", "objects", "refs")
 _KEPT_INDEX_BYTES = 24 << 20
 _PICK = ("cherry-pick", "-x", "--mainline=1", "--keep-redundant-commits", "--allow-empty-message")
@@ -101,10 +108,8 @@ class Sandbox:
         stopped = self.git_dir / "CHERRY_PICK_HEAD"
         if stopped.exists() and (paths := self._conflicted_paths()):
             return Picked(head, stopped.read_text().strip(), paths)
-        raise GitError(
-            f"git cherry-pick failed: {done.stderr.strip()[-600:]}\n"
-            "If the clone is partial, fetch the rest with `git fetch --refetch --no-filter`."
-        )
+        step = PARTIAL_CLONE if re.search("promisor|unable to read|not allowed", done.stderr) else ""
+        raise GitError(f"git cherry-pick failed: {done.stderr.strip()[-600:]}\n{step}".strip())
 
     def export(self, heads: Sequence[str], base: str) -> None:
         """Copy the commits after `base` into the user's repository, as one pack."""

@@ -53,16 +53,17 @@ class QuickTrials:
         return [], state
 
     def _is_certain(self, change: Change, ours: str | None) -> bool:
-        """Both sides lose the same line, and the change puts a line there that the branch lacks."""
         if not (change.old and change.new and self._blobs.text(ours)):
             return False
         before, after = self._blobs.lines(change.old), self._blobs.lines(change.new)
-        kept, ours_lines = set(after), set(self._blobs.lines(ours))
-        return any(
-            set(before[hunk.old_start : hunk.old_end]) - kept - ours_lines
-            and set(after[hunk.new_start : hunk.new_end]) - ours_lines
-            for hunk in self._blobs.hunks(change.old, change.new)
-        )
+        kept, present = set(after), set(self._blobs.lines(ours))
+        for start, end, new_start, new_end in self._blobs.hunks(change.old, change.new):
+            # The branch lacks a line that the hunk replaces, or the lines on both sides of the hunk.
+            sides = {*before[max(start - 1, 0) : start], *before[end : end + 1]}
+            is_baseless = set(before[start:end]) - kept - present or (len(sides) == 2 and not sides & present)
+            if is_baseless and set(after[new_start:new_end]) - present:
+                return True
+        return False
 
     def _apply(self, change: Change, state: dict[str, str | None]) -> bool:
         if change.old is None and change.file != change.path:  # a new file, under a name once renamed to

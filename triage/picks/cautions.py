@@ -36,7 +36,7 @@ class Inspector:
         """Each member with the commits that it needs although it applies without them."""
         for commit in group:
             needed = [
-                *self._symbols.lacking(commit, group).defined_by,
+                *self._symbols.lacking(commit, tuple(group)).defined_by,
                 *self._workspace.catalog.reverted_by(commit),
             ]
             yield from ((commit, other) for other in needed)
@@ -49,7 +49,7 @@ class Inspector:
             found += self._revert(commit)
             found += self.later_changes(commit, planned)
             if applies:
-                lacking = self._symbols.lacking(commit, group)
+                lacking = self._symbols.lacking(commit, tuple(group))
                 found += self._missing(commit, lacking)
                 found += self._follows_bump(commit, group, lacking)
         return ranked(found)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from triage.picks.records import Carried, Caution, Group, Member, Pick, Plan
 from triage.reports.render import render
-from triage.reports.text import one_line, plain
+from triage.reports.text import markdown, one_line, plain
 
 MAX_TITLE = 256
 MAX_BODY = 60_000  # GitHub takes 65,536; the rest is for what people add
@@ -25,6 +25,13 @@ class Style:
     def reference(self, pick: Pick) -> str:
         """Markdown that GitHub links to the pick's PR."""
         return f"{self.source_repo or ''}#{pick.pr}" if pick.pr else pick.commit.short
+
+    def warned(self, caution: Caution) -> str:
+        """The message in Markdown. Its own labels, which come before any quoted title, stay links."""
+        text = _inline(caution.message)
+        for pick in (caution.pick, *caution.related):
+            text = re.sub(rf"{re.escape(_inline(pick.label))}(?!\w)", self.reference(pick), text, count=1)
+        return text
 
     def address(self, pick: Pick) -> str:
         if not self.web:
@@ -51,6 +58,7 @@ def _render(name: str, plan: Plan, style: Style, **context: object) -> str:
     helpers = {
         "reference": style.reference,
         "address": style.address,
+        "warned": style.warned,
         "mermaid": _mermaid,
         "opening": _opening,
     }
@@ -65,6 +73,11 @@ def _body(plan: Plan, group: Group, style: Style) -> str:
             return body
     note = "\n\nThe rest is cut for length. Each commit names its origin in its last line."
     return body.encode()[: MAX_BODY - len(note)].decode(errors="ignore").rpartition("\n")[0] + note
+
+
+def _inline(text: str) -> str:
+    """As `markdown`, for text that does not start a line."""
+    return markdown(f"x {text}")[2:]
 
 
 def _mermaid(text: str, width: int = 60) -> str:

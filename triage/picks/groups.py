@@ -10,6 +10,11 @@ from triage.picks.solver import Commits, Solver, Unsolved
 from triage.picks.workspace import Workspace
 from triage.progress import Progress
 
+_ADVICE = {
+    "excluded": "It needs an excluded commit. Resolve the conflict by hand, or drop --exclude.",
+    "diverged": "The branch's own changes are in its way, or in a prerequisite's. Backport it by hand.",
+    "unresolved": "No set of earlier commits was found with which it applies. Backport it by hand.",
+}
 _EXPLAINED_MEMBERS = 40  # in a larger group, only prerequisites get the conflict that calls for them
 
 
@@ -141,18 +146,10 @@ class Grouper:
         return left, Unsolved("excluded")
 
     def _advice(self, unsolved: Unsolved) -> str:
-        if unsolved.cause == "excluded":
-            return "It needs an excluded commit. Resolve the conflict by hand, or drop --exclude."
-        if unsolved.cause == "diverged":
-            return (
-                "No earlier commit resolves it: the branch has changes of its own there. Backport it by hand."
-            )
-        count = (
-            f"{unsolved.needed} prerequisites, over the limit of"
-            if unsolved.needed
-            else "more prerequisites than"
-        )
-        return f"It needs {count} {self._limit}. Backport it by hand, or raise --max-prerequisites."
+        if unsolved.cause != "limit":
+            return _ADVICE[unsolved.cause]
+        count = f"{unsolved.needed} prerequisites" if unsolved.needed else "too many prerequisites"
+        return f"It needs {count}, over --max-prerequisites {self._limit}. Backport it by hand."
 
 
 def _join(sets: Sequence[_Set], links: Sequence[Commits]) -> list[_Set]:

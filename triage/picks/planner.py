@@ -26,9 +26,8 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
     progress.status("Looking for what the branch already has")
     carried, suggestions = workspace.carried, _suggestions(workspace, request, progress)
     roles: dict[int, Role] = dict.fromkeys(list(suggestions)[: request.max_suggestions], "suggested")
-    roles |= dict.fromkeys(
-        sorted(set(request.picks or ()) - workspace.present - request.excluded), "requested"
-    )
+    requested = set(request.picks or ()) - workspace.present - request.excluded
+    roles.update(dict.fromkeys(sorted(requested), "requested"))
     inspector = Inspector(workspace, roles.keys())
     groups = _groups(workspace, roles, request, inspector, progress)
 

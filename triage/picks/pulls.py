@@ -147,7 +147,7 @@ def _push_remote(repository: Repository, wanted: str | None, hub: GitHub) -> tup
     name, _, owner = (wanted or usual or (remotes[0] if len(remotes) == 1 else "origin")).partition(":")
     if name not in remotes:
         raise BadInput(
-            f"There is no remote {name!r} to push to.{did_you_mean(name, remotes)} Name one with --push-remote."
+            f"There is no remote {name!r}.{did_you_mean(name, remotes)} Name one with --push-remote."
         )
     project = projects(repository).get(name)
     is_moved = project is not None and str(project).lower() == hub.asked_for.lower()

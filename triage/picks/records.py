@@ -7,6 +7,7 @@ from triage.history.commits import Commit
 
 Role = Literal["requested", "prerequisite", "suggested"]
 Status = Literal["applies", "conflicts", "verified", "failed"]
+Cause = Literal["limit", "excluded", "diverged", "unresolved"]
 State = Literal["carried", "adapted", "named-only", "reverted"]
 WarningKind = Literal["llvm-pin", "missing-symbol", "follow-up", "revert"]
 Severity = Literal["high", "medium", "low"]
@@ -59,7 +60,7 @@ class Blocked:
 
     at: Pick
     paths: tuple[str, ...]
-    cause: Literal["limit", "excluded", "diverged"]
+    cause: Cause
     advice: str
 
 

@@ -8,10 +8,10 @@ import heapq
 import posixpath
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
-from typing import Literal
 
 from triage.history.changes import Change
 from triage.history.trials import Conflict, Trials
+from triage.picks.records import Cause
 from triage.picks.workspace import Workspace
 
 _SEARCH_STEPS = 150
@@ -23,7 +23,7 @@ Commits = frozenset[int]
 
 @dataclass(frozen=True)
 class Unsolved:
-    cause: Literal["limit", "excluded", "diverged"]
+    cause: Cause
     needed: int | None = None  # the number of prerequisites, where a set past the limit was found
 
 
@@ -70,16 +70,15 @@ class Solver:
     def _complete(self, trials: Trials, start: Commits) -> Commits | Unsolved:
         chosen, guesses = start, 0
         ceiling = self._count(start) + 2 * self._limit + 5  # pruning may yet bring it under the limit
-        cause: Literal["limit", "excluded", "diverged"] = "limit"
+        cause: Cause | None = None
         while conflict := trials.conflict(sorted(chosen)):
             suspects = self._suspects(conflict, chosen)
             if not suspects:
                 guesses += 1
-                if cause == "limit":
-                    cause = "excluded" if self._blames_excluded(conflict) else "diverged"
+                cause = cause or self._obstacle(conflict)
                 suspects = self._guesses(conflict, chosen) if guesses <= _GUESSES else []
             if not suspects or self._count(chosen) > ceiling:
-                return Unsolved(cause)
+                return Unsolved(cause or ("limit" if suspects else "unresolved"))
             chosen |= self._solved.get(suspects[0], {suspects[0]})
         return chosen
 
@@ -138,11 +137,12 @@ class Solver:
             blamed |= unseen
         return blamed
 
-    def _blames_excluded(self, conflict: Conflict) -> bool:
+    def _obstacle(self, conflict: Conflict) -> Cause | None:
+        """Why blame may have nothing to offer."""
         files = {self._history.file_at(path) for path in conflict.paths}
-        return any(
-            change.file in files for commit in self._excluded for change in self._history.changes[commit]
-        )
+        if any(change.file in files for commit in self._excluded for change in self._history.changes[commit]):
+            return "excluded"
+        return "diverged" if files & self._workspace.own_history.by_file.keys() else None
 
     def _guesses(self, conflict: Conflict, chosen: Commits) -> list[int]:
         tiers = (self._usable(tier, conflict, chosen) for tier in self._guess_tiers(conflict))

@@ -143,7 +143,7 @@ class Collector:
 
 
 def tracker_references(post: str) -> Iterator[Reference]:
-    """A request in the usual form counts under its trunk heading. Elsewhere lists count, and talk does not."""
+    """The usual form counts under its trunk heading. Elsewhere lists count, and talk does not."""
     lines = [line for line in _HIDDEN.sub("", post).splitlines() if not line.lstrip().startswith(">")]
     is_form = any(_TRUNK_HEADING.search(line) for line in lines)
     is_wanted = False

@@ -29,9 +29,8 @@ _DEFINITIONS = [
 _FIELD = rb"^    " + _NAME + rb"\s*:\s*[\w.\[\], |]+(?:=[^,\n]*)?$"
 # A type, then a name: `Value name(`, `int name;`, `bool Class::name(`.
 _DECLARATION = (
-    rb"(?:^|[(,]|[>\]] )[ \t]*(?!return\b|else\b|new\b|throw\b|case\b)(?:[\w:]+(?:<[^;(){}\n]*>)?[ \t\n*&]+)+(?:\w+::)*"
-    + _NAME
-    + rb"(?=\s*(?:[(;={,)\[]|:(?!:)))"
+    rb"(?:^|[(,]|[>\]] )[ \t]*(?!return\b|else\b|new\b|throw\b|case\b)"
+    rb"(?:[\w:]+(?:<[^;(){}\n]*>)?[ \t\n*&]+)+(?:\w+::)*" + _NAME + rb"(?=\s*(?:[(;={,)\[]|:(?!:)))"
 )
 _LOCAL = (
     rb"(?:\b(?:for|as)\s+|^[ \t]*(?:\w+,\s*)*|[(,]\s*\**)"
@@ -85,9 +84,10 @@ class Symbols:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._history, self._blobs = workspace, workspace.history, workspace.blobs
         self._new_words = cache(self._new_words_in)
+        self.lacking = cache(self._lacking)
         self._defines = cache(self._defined_by)
 
-    def lacking(self, pick: int, group: Sequence[int]) -> Lacking:
+    def _lacking(self, pick: int, group: tuple[int, ...]) -> Lacking:
         """What `pick` uses that neither the branch nor `group` supplies."""
         changes = [change for change in self._history.changes[pick] if paths.is_code(change.path)]
         added = {change: self._added(change) for change in changes}
@@ -98,7 +98,7 @@ class Symbols:
                 used -= self._defines(change)
                 if commit > pick:  # it may take the use away again
                     used -= self._new_words(change.old) - self._new_words(change.new)
-        for change, text in added.items() if used else ():
+        for text in added.values() if used else ():
             used -= _find([_LOCAL], text) - _find([rb"\." + _NAME], text)
             used -= {word for names in _PARAMETERS.findall(text) for word in _words(names)}
         return self._trace(pick, group, used, added) if used else Lacking()
@@ -107,24 +107,24 @@ class Symbols:
         self, pick: int, group: Sequence[int], used: set[bytes], added: dict[Change, bytes]
     ) -> Lacking:
         lacking, unseen = Lacking(), set(used)
-        imported = {
+        imported = used & {
             word for text in added.values() for line in _IMPORT.findall(text) for word in _words(line)
         }
         from_product = {
             w for change, text in added.items() if paths.is_product(change.path) for w in _words(text)
         }
         for file, changes in self._history.by_file.items():
-            earlier = [change for change in changes if self._history.precedes(change.commit, pick)]
+            earlier = [change for change in changes if change.commit < pick]
             if not earlier or not paths.is_code(file):
                 continue
             words = used & self._new_words(earlier[-1].new)
             unseen -= words
-            if paths.is_test(file):
+            if words and paths.is_test(file):
                 words -= from_product
-            if earlier[0].old is None and earlier[-1].new:
-                words |= used & imported & {PurePosixPath(earlier[-1].path).stem.encode("utf-8", "replace")}
+            if imported and earlier[0].old is None and earlier[-1].new:
+                words |= imported & {PurePosixPath(earlier[-1].path).stem.encode("utf-8", "replace")}
             for word, author in self._authors(earlier, words, used):
-                if author not in group and author not in self._workspace.present:
+                if author not in group and not self._workspace.has(author):
                     lacking.defined_by[author].append(word.decode())
         cpp = b"\n".join(text for change, text in added.items() if paths.is_cpp(change.path))
         lacking.foreign = sorted(word.decode() for word in unseen.intersection(_SCOPE.findall(cpp)))
@@ -135,7 +135,7 @@ class Symbols:
     ) -> Iterator[tuple[bytes, int]]:
         """The commits that define `words` in one file. TableGen defines names that it never spells."""
         left = set(used) if earlier[-1].path.endswith(".td") else set(words)
-        for change in earlier:
+        for change in earlier if left else ():
             if left and not self._history.is_merge(change.commit):
                 found = left & self._defines(change)
                 yield from ((word, change.commit) for word in sorted(found))

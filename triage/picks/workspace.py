@@ -1,6 +1,9 @@
 """A release branch and its source, opened once for everything that a plan asks of them."""
 
 import contextlib
+import os
+import shutil
+import stat
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +14,13 @@ from triage.history.blame import OLDER, Blame
 from triage.history.blobs import Blobs
 from triage.history.changes import History
 from triage.history.repository import Repository
-from triage.history.sandbox import Sandbox
+from triage.history.sandbox import PARTIAL_CLONE, Sandbox
 from triage.history.trials import GitTrials, QuickTrials, SureTrials
 from triage.picks.carried import find_carried
 from triage.picks.catalog import Catalog
 from triage.picks.records import Carried
 
+_SHARED_MEMORY, _MEMORY_NEEDED = Path("/dev/shm"), 2 << 30
 _USUAL_SOURCES = ("main", "master", "origin/HEAD")
 
 
@@ -33,8 +37,11 @@ class Workspace:
             raise BadInput(f"{branch} and {self.source} share no history. Check BRANCH and --source.")
         self.sandbox = Sandbox(repository, scratch, self.base)
         self.blobs = Blobs(self.sandbox.git_dir)
-        self.history = History(repository, self.source_sha, self.base)
-        self.own_history = History(repository, self.base, self.source_sha, names_from=self.history)
+        self.history = History(self.sandbox.repository, self.source_sha, self.base)
+        self.own_history = History(
+            self.sandbox.repository, self.base, self.source_sha, names_from=self.history
+        )
+        self._require_contents()
         self.catalog = Catalog(repository, self.history, fork_point)
         self.blame = Blame(self.history, self.blobs)
         self.quick = QuickTrials(self.history, self.blobs, self.base)
@@ -50,9 +57,28 @@ class Workspace:
         """The commits that the branch has picked."""
         return frozenset(number for number, carried in self.carried.items() if carried.is_present)
 
+    def _require_contents(self) -> None:
+        """A clone that lacks only a few large files will do."""
+        if self.repository.run("config", "--get-regexp", r"^remote\..*\.promisor$", check=False).stdout:
+            blobs = [change.old for changes in self.history.changes for change in changes if change.old]
+            if 20 * sum(not self.blobs.has(blob) for blob in blobs) > len(blobs):
+                raise BadInput(f"{self.repository.path} lacks the contents of older files. {PARTIAL_CLONE}")
+
     def has(self, author: int) -> bool:
         """Whether the branch has the lines of this author."""
         return author == OLDER or author in self.present
+
+
+def _memory() -> Cache | None:
+    """Git makes and deletes dozens of files for each pick. On a disk, and more so on NFS, that is the cost."""
+    folder = _SHARED_MEMORY / f"triage-{os.getuid()}"
+    with contextlib.suppress(OSError):
+        if shutil.disk_usage(_SHARED_MEMORY).free >= _MEMORY_NEEDED:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            found = folder.lstat()
+            if found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | 0o700:
+                return Cache(folder)
+    return None
 
 
 @contextlib.contextmanager
@@ -60,7 +86,7 @@ def open_workspace(
     repository: Repository, branch: str, source: str | None, cache: Cache
 ) -> Iterator[Workspace]:
     """The picked commits and their trees live until this ends."""
-    with cache.scratch() as scratch:
+    with (_memory() or cache).scratch() as scratch:
         workspace = Workspace(repository, branch, source, scratch)
         with contextlib.closing(workspace.blobs):
             yield workspace
