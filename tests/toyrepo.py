@@ -21,7 +21,8 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
         log.write(f"{os.environ['TRIAGE_COMMIT']} {os.getpid()}\\n")
     while os.path.exists(os.environ.get("TOY_HOLD", "") + os.environ["TRIAGE_COMMIT"]):
         time.sleep(0.05)
-    subprocess.run(os.environ.get("CC", "cc") + " -shared -o python/toy/native.so lib/*.c", shell=True, check=True)
+    command = os.environ.get("CC", "cc") + " -shared -o python/toy/native.so lib/*.c"
+    subprocess.run(command, shell=True, check=True)
     name = "toy-1.0-py3-none-any.whl"
     with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
         for path in pathlib.Path("python").rglob("*"):

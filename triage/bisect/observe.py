@@ -47,7 +47,8 @@ def _probe(lab: Lab, run: Run, question: Question, build: Build, earlier: Observ
     subject = question.subject
     if not subject:
         lab.progress.status(f"Running under {build.revision}")
-        return Observed(revision=build.revision, script=run_script(lab, build, question.command)[0])
+        runs = (run_script(lab, build, question.command)[0] for _ in range(question.repeat))
+        return Observed(revision=build.revision, script=next((r for r in runs if not r.passed), Result()))
     # Even a check of results alone records: a compile tells a broken kernel from the interpreter's limits.
     lab.progress.status(f"Compiling under {build.revision}")
     recording = codegen.record(lab, run, build, subject, codegen.choose_target(lab))

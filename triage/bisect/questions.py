@@ -33,9 +33,12 @@ def ask(
     probes: Sequence[str] = (),
     match: str | None = None,
     time_all: bool = False,
+    repeat: int = 1,
 ) -> Question:
     """`words` follow `--`: the arguments of the kernel's or the script's file, or else a whole command."""
     _check(kernel, script, words, probes, match)
+    if kernel and repeat > 1:
+        raise BadInput("--repeat is for a script or command. A kernel's timing repeats until it is clear.")
     subject = find_subject(kernel, words) if kernel else None
     command = script_command(lab, script, words) if script else [] if subject else list(words)
     if subject:
@@ -58,6 +61,7 @@ def ask(
         autotune=autotune_cap(lab),
         match=match,
         time_all=time_all,
+        repeat=repeat,
         environment=describe_environment(lab),
     )
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -5,22 +6,26 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.bisect import scan
 from triage.bisect.questions import ask
-from triage.builds.revisions import is_prebuilt
+from triage.bisect.start import run_bisect
+from triage.bisect.wishes import DEFAULT_BUILD_AHEAD, Tactics, Wishes, read_metric
+from triage.builds.resolve import Revisions
 from triage.cli import options
 from triage.cli.output import progress
 from triage.cli.presenting import View, present
 from triage.config import load_settings
-from triage.errors import BadInput
-from triage.probes.bundles import add_results
+from triage.history.repository import without_credentials
 from triage.probes.lab import Lab
-from triage.runs import start_run
 
 
 class Find(str, Enum):
     regression = "regression"
     fix = "fix"
+
+
+class Better(Enum):
+    lower = "lower"
+    higher = "higher"
 
 
 def bisect(
@@ -36,6 +41,7 @@ def bisect(
     ] = None,
     good: Annotated[str | None, Option(metavar="REV", help="A revision that works.")] = None,
     bad: Annotated[str | None, Option(metavar="REV", help="A revision that does not.")] = None,
+    repo: options.Repo = None,
     find: Annotated[Find, Option(help="With fix, the bad revision is the older one.")] = Find.regression,
     probe: Annotated[
         list[str] | None,
@@ -44,6 +50,31 @@ def bisect(
     match: Annotated[
         str | None, Option(metavar="REGEX", help="Count only failures that match; others are untestable.")
     ] = None,
+    any_failure: Annotated[
+        bool, Option("--any-failure", help="Among commits, count failures unlike the bad end's too.")
+    ] = False,
+    repeat: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Run a flaky script N times under each revision.")
+    ] = 1,
+    metric: Annotated[
+        Better | None, Option(help="Compare the last number that the script prints; this way is better.")
+    ] = None,
+    metric_pattern: Annotated[
+        str | None, Option(metavar="REGEX", help="Take the script's number from this pattern's last match.")
+    ] = None,
+    optimize: Annotated[
+        bool | None,
+        Option("--optimize/--no-optimize", help="Without, commits build faster to the same kernels."),
+    ] = None,
+    wheels: Annotated[
+        list[str] | None, Option(metavar="DIR|URL", help="A folder or index with prebuilt wheels of commits.")
+    ] = None,
+    builders: Annotated[
+        int | None, Option(metavar="N", help="Commits to build at a time. Default: 1.")
+    ] = None,
+    build_ahead: Annotated[
+        int, Option(metavar="N", min=0, help="Builds that may be wasted to save a trip to a GPU.")
+    ] = DEFAULT_BUILD_AHEAD,
     target: options.Target = None,
     threshold: options.Threshold = None,
     budget: options.Budget = None,
@@ -73,6 +104,7 @@ def bisect(
     """Find the Triton releases or commits at which a kernel broke, slowed down or was fixed."""
     settings = load_settings(
         config,
+        repo=repo,
         target=target,
         threshold=threshold,
         budget=budget,
@@ -88,8 +120,22 @@ def bisect(
         templates=templates,
     )
     view = View(json, out, settings.templates, fail_on_findings, bundle)
-    if odd := next((name for name in (good, bad) if name and not is_prebuilt(name)), None):
-        raise BadInput(f"{odd!r} is not a published version, a wheel file or `installed`.")
+    wheels = [source if "://" in source else str(Path(source).absolute()) for source in wheels or ()]
+    named = {"good": good, "bad": bad, "find": "fix" if find is Find.fix else None, "config": config}
+    typed = [f"--{name}={value}" for name, value in named.items() if value]
+    typed += [] if optimize is None else ["--optimize" if optimize else "--no-optimize"]
+    typed += [f"--wheels={without_credentials(source)}" for source in wheels]
+    wishes = Wishes(
+        good=good,
+        bad=bad,
+        fix=find is Find.fix,
+        typed=typed,
+        any_failure=any_failure,
+        metric=read_metric(metric and metric.value, metric_pattern, is_kernel=bool(kernel)),
+        results=results or (),
+        fresh=fresh,
+        tactics=Tactics(build_ahead, bundle),
+    )
     with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
         question = ask(
             lab,
@@ -99,11 +145,9 @@ def bisect(
             probes=probe or (),
             match=match,
             time_all=time_all,
+            repeat=repeat,
         )
-        request = scan.plan_scan(lab.prebuilt, question, good, bad, fix=find is Find.fix)
-        with start_run(lab.cache, scan.KIND, request, fresh=fresh, reuse_finished=bool(kernel)) as run:
-            for path in results or ():
-                add_results(run, path)
-            scan.scan(lab, run, request, bundle)
-            run.finish()
-    raise typer.Exit(present(run, view))
+        flags = {"optimize": optimize, "wheels": wheels or None, "builders": builders}
+        revisions = Revisions(lab.prebuilt, settings, lab.cache, shown, **flags)
+        run = run_bisect(lab, revisions, question, wishes)
+    raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -12,6 +12,7 @@ from triage.runs import Run
 # A run's kind, and the module of triage.cli that shows it.
 PRESENTERS = {
     "bisect": "scan_summary",
+    "commits": "commit_summary",
     "sweep": "sweep",
 }
 
@@ -25,6 +26,7 @@ class View:
     templates: Path | None = None
     fail_on_findings: bool = False
     bundle: Path | None = None  # where --bundle put a copy
+    builds: int = 0  # the source builds that this call started
 
     def __post_init__(self) -> None:
         check_output_file(self.out, "--out")

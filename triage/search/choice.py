@@ -83,6 +83,14 @@ class Terrain:
         return bisect.bisect_left(self._library, library), bisect.bisect_right(self._library, library) - 1
 
 
+def is_exhausted(bracket: Bracket, unusable: Collection[int]) -> bool:
+    """Whether the bracket is as narrow as it can be made."""
+    failed = sorted(position for position in unusable if bracket.low < position < bracket.high)
+    if len(failed) >= MAX_UNTESTABLE:
+        return (failed[0] - 1, failed[-1] + 1) == bracket
+    return len(failed) == bracket.high - bracket.low - 1
+
+
 def choose(
     terrain: Terrain,
     bracket: Bracket,
@@ -97,7 +105,7 @@ def choose(
         return _spread(Terrain.even(bracket.high), [gaps[0], gaps[-1]], [], count)
     if count > 1:
         return _spread(terrain, gaps, [] if failed else terrain.quantiles(bracket, count + 1), count)
-    candidates = _candidates(terrain, bracket, gaps, built).difference(failed)
+    candidates = _candidates(terrain, bracket, gaps, built)
     return [_best(terrain, bracket, sorted(candidates), failed, built)] if candidates else []
 
 
@@ -118,14 +126,16 @@ def _spread(terrain: Terrain, gaps: list[Bracket], chosen: list[int], count: int
 
 
 def _candidates(terrain: Terrain, bracket: Bracket, gaps: list[Bracket], built: Collection[int]) -> set[int]:
-    inside = range(bracket.low + 1, bracket.high)
+    """What is built already comes first, so that a repeated search builds nothing."""
+    inside = {at for gap in gaps for at in range(gap.low + 1, gap.high)}
+    at_hand = [at for at in sorted(built) if bracket.low <= at <= bracket.high]
+    free = sorted(inside.intersection(edge for at in at_hand for edge in terrain.library_edges(at)))
+    if free:
+        return set(free[:: math.ceil(len(free) / _PARTS)])
     if len(inside) <= _EXACT_PLAN_SIZE:
-        return set(inside)
-    at_hand = sorted(position for position in built if position in inside)
-    sample = at_hand[:: max(len(at_hand) // 7, 1)]
-    free = [edge for position in (*bracket, *sample) for edge in terrain.library_edges(position)]
-    middles = [(gap.low + gap.high) // 2 for gap in gaps if gap.high - gap.low > 1]
-    return {at for at in (*terrain.quantiles(bracket, _PARTS), *free, *sample, *middles) if at in inside}
+        return inside
+    middles = ((gap.low + gap.high) // 2 for gap in gaps)
+    return inside.intersection([*terrain.quantiles(bracket, _PARTS), *middles])
 
 
 def _best(

@@ -1,9 +1,10 @@
 """From a commit to something importable, by the cheapest way that is open."""
 
+import contextlib
 import errno
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -58,7 +59,6 @@ class Made:
     build: Build
     origin: Literal["source", "prebuilt", "reused"]
     native: str  # equal for builds that share one native library
-    native_commit: str  # the commit that the library was built from
     patches: tuple[str, ...]
     seconds: float = 0  # of the build, whenever it ran
     cpu_seconds: float = 0
@@ -78,7 +78,7 @@ class SourceBuilder:
         self.recipe = Recipe.load(settings, **flags)
         self.builds = 0  # started by this builder
         self._repository, self._cache, self._progress = repository, cache, progress or Silent()
-        self._prebuilt = Prebuilt(self.recipe.wheels)
+        self._prebuilt = Prebuilt(self.recipe, settings, cache, self._progress)
         self._counting = threading.Lock()
 
     def build(self, revision: str) -> Build:
@@ -86,41 +86,78 @@ class SourceBuilder:
         return self.make(self._repository.resolve(revision)).build
 
     def make(self, commit: str, *, exact: bool = False) -> Made:
-        """With `exact`, no other commit's native library is reused."""
-        fetch_missing_files(self._repository, commit)
-        with self._cache.scratch() as scratch:
-            own = borrow_objects(self._repository, scratch)
-            sources = patched_sources(own, commit, self.recipe.patches)
-            native = f"{self.recipe.key[:10]}-{sources.native_key[:12]}"
-            key = f"{native}-{sources.tree[:12]}"
+        """With `exact`, it is built from its own sources: neither reused nor prebuilt."""
+        with self._sources(commit) as (sources, own):
+            native, key = self._keys(sources)
             with self._cache.lock(f"native-{native}"):  # whoever waits here can then reuse the library
                 if entry := self._cache.find(_BUILT, key):
                     return _made(entry, sources)
-                may_reuse = self.recipe.table.reuse_native and not exact
-                if may_reuse and (made := self._reuse(native, sources, own)):
+                if not exact and (made := self._take_prebuilt(sources, own)):
                     return made
+                may_reuse = self.recipe.table.reuse_native and not exact
+                # The oldest first, so that neighbours get one library and a repeat gets the same answer.
+                for donor in sorted(self._entries(native), key=_age) if may_reuse else ():
+                    if made := self._reuse(donor, sources, own):
+                        return made
                 self._raise_known_failure(key, *([native] if may_reuse else []))
                 entry = self._cache.entry(_BUILT, key, lambda folder: self._build(sources, key, folder))
                 return _made(entry, sources)
 
-    def at_hand(self) -> dict[str, float]:
-        """The commits that were built with these settings, each with the seconds that it took."""
-        records = (_read(entry) for entry in self._entries(self.recipe.key[:10]))
-        return {record.commit: record.seconds for record in records}
+    def find(self, commit: str, native: str) -> Made | None:
+        """What an earlier call made with the library `native`, if the cache still has that."""
+        entry = self._cache.find(_BUILT, native)
+        if entry is None:
+            return None
+        with self._sources(commit) as (sources, own):
+            record = _read(entry)
+            is_own = record.commit == commit or native == self._keys(sources)[1]
+            return _made(entry, sources) if is_own else self._reuse(entry, sources, own)
+
+    def at_hand(self, commits: Iterable[str]) -> set[str]:
+        """Those that were built with these settings, or that have a prebuilt wheel."""
+        built = {_read(entry).commit for entry in self._entries(self.recipe.key[:10])}
+        return {commit for commit in commits if commit in built or self._prebuilt.find(commit)}
+
+    @contextlib.contextmanager
+    def _sources(self, commit: str) -> Iterator[tuple[Sources, Repository]]:
+        fetch_missing_files(self._repository, commit)
+        with self._cache.scratch() as scratch:
+            own = borrow_objects(self._repository, scratch)
+            yield patched_sources(own, commit, self.recipe.patches), own
+
+    def _keys(self, sources: Sources) -> tuple[str, str]:
+        """Of the native library, and of the whole wheel."""
+        native = f"{self.recipe.key[:10]}-{sources.native_key[:12]}"
+        return native, f"{native}-{sources.tree[:12]}"
+
+    def _take_prebuilt(self, sources: Sources, own: Repository) -> Made | None:
+        offer = self._prebuilt.find(sources.commit)
+        if offer is None:
+            return None
+        plain = patched_sources(own, sources.commit, {})
+
+        def fill(folder: Path) -> None:
+            offer.fetch(folder / offer.filename)
+            _store(folder / offer.filename, plain, "prebuilt", 0, 0)
+
+        try:
+            return _made(
+                self._cache.entry(_BUILT, f"prebuilt-{digest(offer.key, plain.commit)}", fill), plain
+            )
+        except (Untestable, BadInput) as error:
+            self._progress.note(f"The prebuilt wheel of {sources.commit[:10]} is of no use: {error}")
+            return None
 
     def _entries(self, prefix: str) -> Iterator[Path]:
         keys = (key for key in self._cache.keys(_BUILT) if key.startswith(prefix))
         return (entry for key in keys if (entry := self._cache.find(_BUILT, key)))
 
-    def _reuse(self, native: str, sources: Sources, own: Repository) -> Made | None:
-        # The oldest first, so that neighbours get the same library and a repeat gets the same answer.
-        for donor in sorted(self._entries(native), key=lambda entry: (entry / "record.json").stat().st_mtime):
-            record = _read(donor)
-            edits = reuse.plan_edits(record.files, record.members, sources.files)
-            if edits is not None:
-                build = self._edited(donor, edits, sources, own)
-                return Made(build, "reused", donor.name, record.commit, sources.patches)
-        return None
+    def _reuse(self, donor: Path, sources: Sources, own: Repository) -> Made | None:
+        record = _read(donor)
+        edits = reuse.plan_edits(record.files, record.members, sources.files)
+        if edits is None:
+            return None
+        return Made(self._edited(donor, edits, sources, own), "reused", donor.name, sources.patches)
 
     def _edited(self, donor: Path, edits: reuse.Edits, sources: Sources, own: Repository) -> Build:
         if not edits:
@@ -225,9 +262,12 @@ def _read(entry: Path) -> _Record:
     return _Record.model_validate(json.loads((entry / "record.json").read_bytes()))
 
 
+def _age(entry: Path) -> float:
+    return (entry / "record.json").stat().st_mtime
+
+
 def _made(entry: Path, sources: Sources) -> Made:
     record = _read(entry)
     build = Build(sources.commit, digest(entry.name), entry / "site")
-    return Made(
-        build, record.origin, entry.name, record.commit, sources.patches, record.seconds, record.cpu_seconds
-    )
+    patches = sources.patches if record.origin == "source" else ()
+    return Made(build, record.origin, entry.name, patches, record.seconds, record.cpu_seconds)

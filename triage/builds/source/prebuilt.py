@@ -1,14 +1,77 @@
 """Wheels that someone has built already, in folders or on indexes, found by the sha in their names."""
 
+import functools
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-_SHA = re.compile(r"(?<![0-9a-z])(?:git|g)?([0-9a-f]{7,64})(?![0-9a-z])")
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from triage.builds.index import Index
+from triage.builds.python import inspect_python
+from triage.builds.source.recipe import Recipe
+from triage.cache import Cache
+from triage.config import Settings
+from triage.files import digest
+from triage.progress import Progress
+
+_SHORTEST_SHA = 7
+_SHA = re.compile(rf"(?<![0-9a-z])(?:git|g)?([0-9a-f]{{{_SHORTEST_SHA},64}})(?![0-9a-z])")
+
+
+@dataclass(frozen=True)
+class Offer:
+    filename: str
+    label: str  # the text that may hold a sha
+    key: str  # changes with the content
+    fetch: Callable[[Path], object]
 
 
 class Prebuilt:
-    def __init__(self, sources: Sequence[str]) -> None:
-        self._sources = sources
+    def __init__(self, recipe: Recipe, settings: Settings, cache: Cache, progress: Progress) -> None:
+        self._recipe, self._settings, self._cache, self._progress = recipe, settings, cache, progress
 
-    def has(self, commit: str) -> bool:
-        return False
+    def find(self, commit: str) -> Offer | None:
+        offers = self._by_start.get(commit[:_SHORTEST_SHA], ())
+        return next((offer for sha, offer in offers if commit.startswith(sha)), None)
+
+    @functools.cached_property
+    def _by_start(self) -> dict[str, list[tuple[str, Offer]]]:
+        found: dict[str, list[tuple[str, Offer]]] = {}
+        for source in self._recipe.wheels:
+            offers = list(self._on_index(source) if "://" in source else _in_folder(Path(source)))
+            # A folder for one commit may also hold wheels such as triton_kernels.
+            wanted = canonicalize_name(self._settings.distribution)
+            offers.sort(key=lambda offer: canonicalize_name(offer.filename.partition("-")[0]) != wanted)
+            for offer in filter(self._fits, offers):
+                for sha in _SHA.findall(offer.label.lower()):
+                    found.setdefault(sha[:_SHORTEST_SHA], []).append((sha, offer))
+        return found
+
+    @functools.cached_property
+    def _tags(self) -> frozenset[object]:
+        return frozenset(inspect_python(self._recipe.python).wheel_tags)
+
+    def _fits(self, offer: Offer) -> bool:
+        try:
+            return not self._tags.isdisjoint(parse_wheel_filename(offer.filename)[3])
+        except InvalidWheelFilename:
+            return True  # renamed, as people do with wheels that all have one name
+
+    def _on_index(self, url: str) -> Iterator[Offer]:
+        settings = self._settings
+        index = Index(
+            self._cache, settings.distribution, url, offline=settings.offline, progress=self._progress
+        )
+        for wheel in index.wheels():
+            if not wheel.yanked:
+                key = digest(wheel.url, wheel.hash)
+                yield Offer(wheel.filename, wheel.filename, key, functools.partial(index.download, wheel))
+
+
+def _in_folder(folder: Path) -> Iterator[Offer]:
+    for path in sorted([*folder.glob("*.whl"), *folder.glob("*/*.whl")]):
+        key = digest(path, path.stat().st_size, path.stat().st_mtime_ns)
+        yield Offer(path.name, str(path.relative_to(folder)), key, functools.partial(shutil.copyfile, path))

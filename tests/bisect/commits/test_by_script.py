@@ -1,0 +1,301 @@
+"""`triage bisect` on generated repositories, through real wheel builds."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.toyrepo import BROKEN, MENDED, ToyRepo, front, library
+
+CHECK = "import toy; assert toy.value() < 150, f'value is {toy.value()}'"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    made = ToyRepo(tmp_path / "toy")
+    made.settings()
+    return made
+
+
+def arguments(repo, good, bad, *flags, code=CHECK):
+    ends = ["--good", good, "--bad", bad]
+    return ["bisect", "--repo", repo.path, *ends, "--json", *flags, "--", sys.executable, "-S", "-c", code]
+
+
+@pytest.fixture
+def bisect(cli, repo):
+    return lambda *given, **code: cli(*arguments(repo, *given, **code))
+
+
+def blamed(ran):
+    assert ran.json["status"] == "found", ran.stdout + ran.stderr
+    return [(change["kind"], change["suspects"]) for change in ran.json["changes"]]
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli, repo, bisect):
+    repo.commit("Pin", {"cmake/llvm-hash.txt": "aaaa\n"})
+    repo.git("tag", "v1.0.0")
+    repo.filler(3)
+    parent = repo.filler(4, "docs/notes.md")
+    title = "Bump | `LLVM` <b> @someone (#77)"
+    culprit = repo.commit(title, library(200) | {"cmake/llvm-hash.txt": "bbbb\n"})
+    repo.filler(3, "python/toy/filler.py")
+    repo.git("tag", "v1.1.0")
+    repo.git("revert", "--no-edit", culprit)
+    repo.git("tag", "v1.2.0")
+    (repo.path / "lib/value.c").write_text("unsaved work")
+    (repo.path / "untracked").write_text("")
+    repo.settings(env={"LLVM_SYSPATH": "/opt/llvm"})
+    before = snapshot(repo.path)
+
+    ran = bisect("v1.0.0", "v1.1.0", "--fail-on-findings")
+    assert (ran.code, blamed(ran)) == (3, [("regression", [culprit])])
+    change = ran.json["changes"][0]
+    assert (change["before"], change["after"], change["evidence"]) == (parent, culprit, "outcome")
+    commit = change["commit"]
+    assert (commit["pr"], commit["releases"]) == (77, ["1.1.0", "1.2.0"])
+    assert commit["pins"] == [{"name": "llvm", "old": "aaaa", "new": "bbbb"}]
+    (revert,) = commit["follow_ups"]
+    assert (revert["sha"], revert["relation"], revert["releases"]) == (repo.sha(), "revert", ["1.2.0"])
+    assert ran.json["builds"] == len(repo.built()) <= 6
+    assert {parent, culprit} <= set(repo.built())
+    assert "commits left" in ran.stderr
+    assert snapshot(repo.path) == before
+
+    report = Path(ran.json["report"]).read_text()
+    assert "override the llvm pin (LLVM_SYSPATH)" in report and "from `aaaa` to `bbbb`" in report
+    assert "@someone" not in report and "<b>" not in report
+    assert cli("report", ran.json["run"], "--json").json["changes"] == ran.json["changes"]
+    again = bisect("v1.0.0", "v1.1.0")
+    assert (again.json["builds"], again.json["changes"]) == (0, ran.json["changes"])
+
+
+def test_a_python_regression_and_its_fix_need_one_native_build(repo, bisect):
+    repo.filler(9, "python/toy/filler.py")
+    broke = repo.commit("Break", front(100))
+    bad = repo.filler(9, "python/toy/filler.py")
+    fixed = repo.commit("Fix", front(0))
+    repo.filler(9, "python/toy/filler.py")
+    assert blamed(bisect(repo.first, bad)) == [("regression", [broke])]
+    assert blamed(bisect(bad, "main", "--find", "fix")) == [("fix", [fixed])]
+    assert blamed(bisect("main", bad, "--find", "fix")) == [("fix", [fixed])]
+    assert len(repo.built()) == 1
+
+
+def test_says_so_when_the_ends_give_nothing_to_search(repo, bisect):
+    good, bad = repo.filler(), repo.commit("Break", library(200))
+    fixed, unbuildable = repo.commit("Fix", library(1)), repo.commit("Unbuildable", BROKEN)
+    for ends, status, code, words in [
+        ((good, fixed), "none", 0, "The ends do not differ"),
+        ((bad, fixed), "none", 0, "`--find fix` follows that"),
+        ((good, unbuildable), "inconclusive", 1, "lib/broken.c:1"),
+    ]:
+        ran = bisect(*ends)
+        assert (ran.json["status"], ran.code, ran.json["changes"]) == (status, code, [])
+        assert words in ran.json["summary"]
+    assert len(repo.built()) == 4
+
+
+def test_steps_over_broken_commits_and_names_all_suspects_that_they_hide(repo, bisect):
+    repo.commit("Unbuildable", BROKEN)
+    repo.filler()
+    good = repo.commit("Mend", MENDED)
+    hidden = [repo.commit("Unbuildable", BROKEN), repo.commit("Break", library(200)), repo.commit("Mend", MENDED)]
+    ran = bisect(repo.first, repo.filler())
+    assert blamed(ran) == [("regression", hidden)]
+    assert (ran.json["changes"][0]["before"], ran.json["changes"][0]["commit"]) == (good, None)
+    skipped = next(each for each in ran.json["revisions"] if each["revision"] == hidden[0])
+    assert skipped["outcome"] == "untestable" and "missing" in skipped["signature"]
+    assert Path(skipped["log"]).is_file()
+
+
+def test_another_failure_is_untestable_unless_the_flags_count_it(repo, bisect):
+    other = repo.commit("Another bug", front("missing"))
+    hidden = repo.commit("The bug", front(100))
+    repo.commit("The bug, with another value", front(200))
+    assert blamed(bisect(repo.first, "main")) == [("regression", [other, hidden])]
+    assert blamed(bisect(repo.first, "main", "--any-failure")) == [("regression", [other])]
+    assert blamed(bisect(repo.first, "main", "--match", "NameError|value is")) == [("regression", [other])]
+    ran = bisect(other, "main")
+    assert ran.json["status"] == "inconclusive" and "fails in another way" in ran.json["summary"]
+
+
+def test_diverged_branches(repo, bisect):
+    base = repo.commit("Old bug", front(100))
+    repo.branch("release")
+    repo.filler(3, "python/toy/filler.py")
+    lacking = repo.sha()
+    original = repo.commit("Cure the old bug (#5)", front(0))
+    repo.filler(3, "python/toy/filler.py")
+    again = repo.commit("New bug", front(300))
+    repo.filler(20, "python/toy/filler.py")
+    repo.switch("release")
+    repo.filler(20, "python/toy/other.py")
+    parent = repo.sha()
+    repo.git("cherry-pick", "-x", original)
+    fix = repo.sha()
+    repo.filler(2, "python/toy/other.py")
+
+    ran = bisect("release", lacking)
+    assert blamed(ran) == [("fix", [fix])]
+    change = ran.json["changes"][0]
+    assert (change["before"], change["after"], change["missing_from"]) == (parent, fix, lacking)
+    assert "never reached" in change["remarks"][0]
+    assert base in [each["revision"] for each in ran.json["revisions"]]
+    # Main has the fix too, so its absence cannot be the answer there.
+    assert blamed(bisect("release", "main")) == [("regression", [again])]
+
+
+def test_goes_into_a_merge_and_blames_the_merge_only_when_no_side_is_at_fault(repo, bisect):
+    def merge(name, changes, meanwhile):
+        repo.branch(name)
+        repo.commit("Meanwhile", meanwhile)
+        repo.switch(name)
+        shas = [repo.commit("Side", change) for change in changes]
+        repo.switch("main")
+        return shas, repo.merge(name, f"Merge {name}")
+
+    side, merged = merge("one", [{"docs/a.md": ""}, front(100), {"docs/b.md": ""}], {"docs/c.md": ""})
+    assert blamed(bisect(repo.first, merged)) == [("regression", [side[1]])]
+    good = repo.commit("Mend", front(0))
+    _, merged = merge("two", [front(30), {"docs/d.md": ""}], library(130))
+    ran = bisect(good, merged)
+    assert blamed(ran) == [("regression", [merged])]
+    assert "merge itself" in ran.json["changes"][0]["remarks"][0]
+
+
+def test_a_docs_commit_that_the_build_reads_is_not_laid_on_its_neighbour(repo, bisect):
+    good = repo.commit("Include", library('\n#include "../docs/value.md"\n') | {"docs/value.md": "100"})
+    repo.filler(2, "docs/notes.md")
+    culprit = repo.commit("Only docs", {"docs/value.md": "200"})
+    repo.filler(5, "docs/notes.md")
+    assert blamed(bisect(good, repo.filler())) == [("regression", [culprit])]
+
+
+def test_ends_that_seem_to_share_a_library_are_built_before_they_are_called_the_same(repo, bisect):
+    good = repo.commit("Include", library('\n#include "../docs/value.md"\n') | {"docs/value.md": "100"})
+    culprit = repo.commit("Only docs", {"docs/value.md": "200"})
+    assert blamed(bisect(good, culprit)) == [("regression", [culprit])]
+
+
+def test_a_flaky_script(repo, bisect, tmp_path):
+    repo.filler(5, "python/toy/filler.py")
+    culprit = repo.commit("Break", front(100))
+    repo.filler(6, "python/toy/filler.py")
+    code = f"""import toy
+count = open({str(tmp_path / "count")!r}, "a")
+count.write(".")
+assert toy.value() < 150 or count.tell() % 3, "now and then" """
+    ran = bisect(repo.first, "main", "--repeat", "6", code=code)
+    assert blamed(ran) == [("regression", [culprit])]
+    assert "runs fail" in ran.json["changes"][0]["summary"]
+
+
+def test_a_printed_number_that_grows_in_two_steps(repo, bisect):
+    steps = []
+    for offset in (20, 50):
+        repo.filler(3, "python/toy/filler.py")
+        steps.append(repo.commit("Slower", front(offset)))
+    ran = bisect(repo.first, "main", "--metric", "lower", code="import toy; print('took', toy.value(), 'ms')")
+    assert blamed(ran) == [("regression", [sha]) for sha in steps]
+    assert [change["ratio"] for change in ran.json["changes"]] == [1.2, 1.25]
+    assert bisect(repo.first, "main", "--metric", "higher", code="import toy; print(toy.value())").json["status"] == "none"
+
+
+def test_prebuilt_wheels_from_a_folder_and_an_index_save_the_builds(cli, repo, bisect, tmp_path):
+    shas = [repo.first, repo.filler(), repo.commit("Break", library(200))]
+    assert blamed(bisect(shas[0], shas[2], "--builders", "3")) == [("regression", [shas[2]])]
+    wheels = {path: (path.parent / "record.json").read_text() for path in tmp_path.glob("cache/commits/*/*.whl")}
+    listed = "index/toy/toy-1.0+git" + shas[2][:8] + "-py3-none-any.whl"
+    names = [f"folder/{shas[0]}/toy-1.0-py3-none-any.whl", f"folder/toy-1.0+{shas[1][:10]}-py3-none-any.whl", listed]
+    for sha, name in zip(shas, names, strict=True):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        next(path for path, record in wheels.items() if sha in record).rename(tmp_path / name)
+    (tmp_path / "index/toy/index.html").write_text(f'<a href="{Path(listed).name}">{Path(listed).name}</a>')
+    flags = ["--wheels", "folder", "--wheels", (tmp_path / "index").as_uri(), "--distribution", "toy"]
+    ran = cli(*arguments(repo, shas[0], shas[2], *flags), env={"TRIAGE_CACHE_DIR": str(tmp_path / "empty")})
+    assert (blamed(ran), ran.json["builds"]) == ([("regression", [shas[2]])], 0)
+
+
+def test_a_change_between_releases_goes_on_into_their_commits(cli, repo, tmp_path):
+    repo.git("tag", "v3.0.0")
+    culprit = repo.commit("Break", library(200))
+    repo.filler()
+    repo.git("tag", "v3.1.0")
+    (tmp_path / "index/toy").mkdir(parents=True)
+    links = ""
+    for version, value in (("3.0.0", 100), ("3.1.0", 200)):
+        (tmp_path / "toy.py").write_text(f"def value(): return {value}")
+        name = f"toy-{version}-py3-none-any.whl"
+        subprocess.run([sys.executable, "-m", "zipfile", "-c", f"index/toy/{name}", "toy.py"], cwd=tmp_path, check=True)
+        links += f'<a href="{name}">{name}</a>'
+    (tmp_path / "toy.py").unlink()
+    (tmp_path / "index/toy/index.html").write_text(links)
+    index = ["--index-url", (tmp_path / "index").as_uri(), "--distribution", "toy"]
+    ran = cli(*arguments(repo, "3.0.0", "3.1.0", *index))
+    assert blamed(ran) == [("regression", [culprit])]
+    assert [each["revision"] for each in ran.json["revisions"]][:3] == ["3.0.0", "3.1.0", repo.first]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_kill_in_mid_build_loses_only_that_build(repo, bisect, tmp_path, number):
+    culprit, bad = repo.commit("Break", library(200)), repo.filler()
+    repo.settings(env={"TOY_HOLD": str(tmp_path / "hold-")})
+    hold = tmp_path / f"hold-{culprit}"
+    hold.touch()
+    command = [Path(sys.executable).with_name("triage"), *arguments(repo, repo.first, bad)]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: culprit in repo.built())
+        process.send_signal(number)
+    builder = int(repo.build_log.read_text().split()[-1])
+    wait_until(lambda: not is_alive(builder))
+    hold.unlink()
+    ran = bisect(repo.first, bad)
+    assert (blamed(ran), ran.json["builds"]) == ([("regression", [culprit])], 1)
+    assert repo.built() == [bad, repo.first, culprit, culprit]
+    assert repo.git("worktree", "list").count("\n") == 0
+    assert not list((tmp_path / "cache/scratch").iterdir())
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--good", "mian"], "Did you mean main"),
+        (["--good", "main", "--bad", "HEAD"], "are one commit"),
+        (["--bad", "main"], "needs both ends"),
+        (["--good", "installed", "--bad", "main"], "no place among the commits"),
+        (["--good", "main", "--metric-pattern", "("], "not a regular expression"),
+    ],
+)
+def test_bad_input(cli, repo, flags, message):
+    ran = cli("bisect", *flags, "--", "true", cwd=repo.path)
+    assert (ran.code, repo.built()) == (2, [])
+    assert message in ran.stderr

@@ -1,0 +1,1 @@
+"""The search for the commit: builds, probes and timings, chosen one step at a time."""

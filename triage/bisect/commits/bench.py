@@ -1,0 +1,90 @@
+"""Builds a commit and probes it."""
+
+import contextlib
+import threading
+
+from triage.bisect import observe
+from triage.bisect.commits.journal import Journal
+from triage.bisect.commits.metrics import run_for_number
+from triage.bisect.commits.records import Tested
+from triage.bisect.table import overall
+from triage.builds.build import Build
+from triage.builds.source.builder import Made, SourceBuilder, Unbuildable
+from triage.history.repository import Repository
+from triage.probes.lab import Lab
+from triage.probes.records import Result
+from triage.probes.script import run_script
+
+
+class Bench:
+    def __init__(self, lab: Lab, journal: Journal, repository: Repository, builder: SourceBuilder) -> None:
+        self._lab, self._journal, self._repository, self._builder = lab, journal, repository, builder
+        self._gpu = threading.Lock() if lab.gpu else contextlib.nullcontext()
+
+    def test(self, commit: str, *, confirming: bool = False, ahead_of: int | None = None) -> None:
+        journal, builds_before = self._journal, self._builder.builds
+        title = self._repository.commits([commit], files=False)[0].title
+        try:
+            made = self._builder.make(commit, exact=confirming or journal.doubt is not None)
+        except Unbuildable as error:
+            failure = {"error": str(error), "lasting": error.lasting, "log": error.log and str(error.log)}
+            earlier = journal.tested[commit] if confirming else Tested(commit=commit, title=title)
+            journal.add_tested(earlier.model_copy(update=failure | {"confirming": confirming}))
+            self._lab.progress.note(f"{commit[:10]}: {error}")
+            return
+        cost_a_build = self._builder.builds > builds_before
+        tested = Tested(
+            commit=commit, title=title, confirming=confirming, ahead_of=ahead_of if cost_a_build else None
+        )
+        result = self._probe(tested, made)
+        self._lab.progress.note(
+            f"{commit[:10]}: {result.outcome}{f' ({result.signature})' if result.signature else ''}"
+        )
+
+    def repeat(self, commit: str, runs: int) -> None:
+        """Run the script until it has run `runs` times under this commit."""
+        build = self.build_of(commit)
+        while len((tested := self._journal.tested[commit]).runs) < runs:
+            self._lab.progress.status(f"Running under {commit[:10]} ({len(tested.runs) + 1} of {runs})")
+            self._journal.add_tested(tested.model_copy(update={"runs": [*tested.runs, self._run(build)]}))
+
+    def refresh(self) -> None:
+        """Probe a kernel again where that needs no build: the files that it imports may have changed."""
+        for tested in list(self._journal.tested.values()) if self._journal.question.subject else ():
+            if tested.origin and (made := self._builder.find(tested.commit, tested.native)):
+                self._probe(tested, made)
+
+    def build_of(self, commit: str) -> Build:
+        """The build that the commit's observations were made with."""
+        tested = self._journal.tested[commit]
+        found = self._builder.find(commit, tested.native)
+        return (found or self._builder.make(commit, exact=tested.origin == "source")).build
+
+    def _probe(self, tested: Tested, made: Made) -> Result:
+        journal, request = self._journal, self._journal.request
+        facts = {
+            "origin": made.origin,
+            "build": made.build.key,
+            "native": made.native,
+            "patches": list(made.patches),
+        }
+        tested = tested.model_copy(update=facts | {"seconds": made.seconds, "cpu_seconds": made.cpu_seconds})
+        if request.question.subject:
+            observed = observe.observe(
+                self._lab, journal.run, request.question, tested.commit, lambda _: made.build
+            )
+            journal.add_tested(tested, observed)
+            return overall(request.question, observed)
+        self._lab.progress.status(f"Running under {tested.commit[:10]}")
+        runs = [self._run(made.build)]
+        while not request.metric and len(runs) < request.question.repeat:
+            runs.append(self._run(made.build))
+        journal.add_tested(tested.model_copy(update={"runs": runs}))
+        return next((result for result in runs if not result.passed), runs[0])
+
+    def _run(self, build: Build) -> Result:
+        request = self._journal.request
+        with self._gpu:
+            if request.metric:
+                return run_for_number(self._lab, build, request.question.command, request.metric)[0]
+            return run_script(self._lab, build, request.question.command)[0]

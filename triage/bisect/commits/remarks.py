@@ -1,0 +1,178 @@
+"""The sentences of a verdict on commits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from triage.bisect.changes import Change
+from triage.bisect.commits.journal import Journal, span_key
+from triage.bisect.commits.leads import Lead, Outcomes, Resources
+from triage.bisect.commits.records import Span, Story
+from triage.bisect.commits.survey import Stretch, Survey
+from triage.search.brackets import Ends
+
+_MOST_NAMED = 3
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def blame(changes: Sequence[Change], stories: Mapping[str, Story]) -> str:
+    distinct = list({(change.kind, change.suspects): change for change in changes}.values())
+    sentences = []
+    for change in distinct[:_MOST_NAMED]:
+        subject = f"{'The' if len(distinct) == 1 else 'A'} {'suspected ' * (change.evidence == 'codegen')}{change.kind}"
+        first = change.suspects[0]
+        if len(change.suspects) > 1:
+            place = f"one of {len(change.suspects)} commits from {first[:10]} to {change.suspects[-1][:10]}"
+            sentences.append(f"{subject} is {place}; untestable commits hide which.")
+        else:
+            sentences.append(
+                f"{subject} is {first[:10]}{f': {stories[first].title}' if first in stories else ''}."
+            )
+    more = [f"And {len(distinct) - _MOST_NAMED} more."] if len(distinct) > _MOST_NAMED else []
+    return " ".join(sentences + more)
+
+
+def unproven(stretch: Stretch) -> str:
+    place = f"{count(len(stretch.suspects), 'commit')} up to {stretch.ends[1][:10]}"
+    if stretch.lead.evidence == "outcome":
+        return f"Inconclusive: the script is too flaky to confirm a change in the {place}. Raise --repeat."
+    return f"Inconclusive: the change over the {place} is too gradual or too noisy to lay on one."
+
+
+def _weightiest(state: Survey, span: Span) -> tuple[Lead, Ends] | None:
+    """Of the leads of a span that shows no change, the one that says most. A skipped case counts last."""
+    own = [(lead, ends) for each, lead, ends in state.ends if each is span]
+    whole_is_untestable = bool(own) and own[0][1] == "untestable"
+
+    def rank(item: tuple[Lead, Ends]) -> tuple[int, bool]:
+        lead, ends = item
+        is_skipped = ends == "untestable" and lead.evidence == "outcome" and not whole_is_untestable
+        return 4 if is_skipped else ["untestable", "unclear", "opposite", "same"].index(
+            ends
+        ), lead.evidence == "outcome"
+
+    return min((item for item in own if item[1] not in ("differ", "unmeasured")), key=rank, default=None)
+
+
+def ends_are_clear(journal: Journal, state: Survey) -> bool:
+    verdicts = [_weightiest(state, span) for span in journal.request.spans]
+    return all(
+        v and v[1] in ("same", "opposite") and not _is_untimed(journal, v[0], s)
+        for v, s in zip(verdicts, journal.request.spans, strict=True)
+    )
+
+
+def _is_untimed(journal: Journal, lead: Lead, span: Span) -> bool:
+    """Whether speed was asked for, and the ends' code differs but cannot be replayed."""
+    if not isinstance(lead, Resources) or not journal.question.wants("perf"):
+        return False
+    return lead.launches[span.start].fingerprint != lead.launches[span.end].fingerprint
+
+
+def on_ends(journal: Journal, state: Survey, span: Span) -> str:
+    """Why a span gave nothing to search for."""
+    names = dict(zip((span.start, span.end), span.names, strict=True))
+    for sha, name in names.items():
+        if (tested := journal.tested.get(sha)) and not tested.origin:
+            log = f" Its log is {tested.log}." if tested.log else ""
+            return (
+                f"Inconclusive: {name} {tested.error}.{log} Mend the [build] settings, or name another end."
+            )
+    both = f"{span.names[0]} and {span.names[1]}"
+    if not (weightiest := _weightiest(state, span)):
+        return f"Inconclusive: {both} have no case in common."
+    lead, ends = weightiest
+    if ends == "untestable":
+        return f"Inconclusive: {_why_untestable(journal, lead, names)}"
+    seen = _seen_at_ends(lead, span)
+    if ends == "unclear":
+        step = "Raise --repeat." if lead.evidence == "outcome" else "Raise --budget, or lower --threshold."
+        return f"Inconclusive: it is not clear whether {both} differ ({seen}). {step}"
+    if ends == "opposite":
+        wanted, other = ("regression", "fix") if lead.rising else ("fix", "regression")
+        return f"No {wanted}: {both} differ the other way ({seen}). `--find {other}` follows that."
+    if _is_untimed(journal, lead, span):
+        return f"Inconclusive: the generated code of {both} differs, and cannot be replayed to time it."
+    flaky = " If the failure comes only now and then, use --repeat." if seen == "both pass" else ""
+    return f"The ends do not differ: {both} ({seen}).{flaky}"
+
+
+def _seen_at_ends(lead: Lead, span: Span) -> str:
+    if not isinstance(lead, Outcomes):
+        return lead.figures(span.start, span.end).summary
+    results = [r for sha in (span.start, span.end) for r in lead.judged(sha) if r.outcome != "untestable"]
+    if all(result.passed for result in results):
+        return "both pass"
+    if all(result.failed for result in results):
+        return f"both fail: {results[0].signature}"
+    return lead.figures(span.start, span.end).summary
+
+
+def _why_untestable(journal: Journal, lead: Lead, names: Mapping[str, str]) -> str:
+    for sha, name in reversed(list(names.items())):
+        if isinstance(lead, Outcomes) and (judged := lead.judged(sha)):
+            if any(result.outcome != "untestable" for result in judged):
+                continue
+            if lead.results[sha][0].failed:
+                step = "--match does not fit it" if journal.question.match else "--any-failure would count it"
+                return f"{name} fails in another way ({judged[0].signature}); {step}."
+            return f"{name} is untestable: {judged[0].signature}."
+        if reasons := [result for result in journal.tested[sha].runs if not result.passed]:
+            return f"{name} is untestable: {reasons[0].signature}."
+    ran = (
+        result
+        for row in journal.rows
+        if row.case == lead.case
+        for t in row.timings
+        for result in t.results.values()
+    )
+    reason = next((result.signature for result in ran if not result.passed), "it did not run")
+    return f"{lead.case} cannot be tested at both ends: {reason}."
+
+
+def on_finding(journal: Journal, stretch: Stretch, change: Change) -> Iterator[str]:
+    step, (start, end) = stretch.route.steps[stretch.bracket.low], stretch.span.names
+    turn = stretch.route.turn
+    if turn and stretch.bracket.low < turn < stretch.bracket.high:
+        yield f"The merge base is untestable, so the suspects are of both {start} and {end}."
+    elif stretch.remark == "twin-fails" and step.twin is not None:
+        yield f"It is on the branch of {start}. {end} has a copy, {stretch.route.shas[step.twin][:10]}, which does not act alike there."
+    elif not step.forward:
+        yield f"This {change.kind} on the branch of {start} never reached {end}."
+    if stretch.remark == "merge-itself":
+        yield "It is the merge itself: none of the commits that it merged shows the change alone."
+    if untried := [sha for sha in change.suspects if sha not in journal.tested]:
+        yield f"{count(len(untried), 'suspect')} within the untestable run were not tried."
+    for side in (journal.tested[sha] for sha in stretch.ends):
+        if side.error:
+            yield f"{side.commit[:10]} {side.error}. It was judged by a {side.origin} build."
+    if (patches := {tuple(journal.tested[sha].patches) for sha in stretch.ends}) and len(patches) > 1:
+        yield "Other patches fit on its two sides, so a patch of the [build] settings may be the cause."
+
+
+def notes(journal: Journal, state: Survey) -> Iterator[str]:
+    request = journal.request
+    yield from request.notes
+    routes = [
+        route for span in request.spans for route in journal.routes.get(span_key(span.start, span.end), ())
+    ]
+    moves = sum(step.moves_pin for route in routes for step in route.steps)
+    if request.overridden_pins:
+        replaced = " and ".join(f"the {pin} pin ({name})" for pin, name in request.overridden_pins.items())
+        effect = (
+            f" {count(moves, 'commit')} in the range touch a pin; a change that comes with the pinned tool is not seen."
+            if moves
+            else ""
+        )
+        yield f"The build settings override {replaced}, so every commit was built with the same.{effect}"
+    if journal.doubt:
+        yield f"A reused or prebuilt wheel misled the search at {journal.doubt.commit[:10]}, so only source builds count."
+    if state.found:
+        barren = [
+            span
+            for span in request.spans
+            if not any(each.span is span for each in (*state.found, *state.unproven, *state.untimed))
+        ]
+        yield from (on_ends(journal, state, span) for span in barren if not state.has_work)
+        yield from map(unproven, state.unproven)

@@ -1,0 +1,159 @@
+"""The loop of a search over commits: survey the journal, do what it lacks, and again."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from triage.bisect.commits import timing
+from triage.bisect.commits.bench import Bench
+from triage.bisect.commits.journal import Journal, merge_key, span_key
+from triage.bisect.commits.records import Route
+from triage.bisect.commits.routes import route_between, routes_into_merge
+from triage.bisect.commits.stories import tell_stories
+from triage.bisect.commits.survey import Stretch, Survey, survey
+from triage.bisect.wishes import Tactics
+from triage.builds.source.builder import SourceBuilder
+from triage.errors import TriageError
+from triage.history.repository import Repository
+from triage.probes import perf
+from triage.probes.bundles import BUNDLE_NAME, write_bundle
+from triage.probes.lab import Lab
+from triage.process import in_parallel
+from triage.runs import Run
+from triage.search.brackets import Bracket
+from triage.search.choice import Terrain, choose, is_exhausted
+
+
+class CommitSearch:
+    def __init__(
+        self, lab: Lab, run: Run, repository: Repository, builder: SourceBuilder, tactics: Tactics
+    ) -> None:
+        self._lab, self._repository, self._builder, self._tactics = lab, repository, builder, tactics
+        self._journal = Journal(run)
+        self._bench = Bench(lab, self._journal, repository, builder)
+        self._builders = builder.recipe.table.builders
+        self._terrains: dict[tuple[str, str, bool], Terrain] = {}
+
+    def run(self) -> None:
+        """Go on until the search is done, or waits for a GPU that is elsewhere."""
+        journal = self._journal
+        journal.forget_passing_faults()
+        for span in journal.request.spans:
+            if (key := span_key(span.start, span.end)) not in journal.routes:
+                route = route_between(self._repository, span.start, span.end, journal.question.target)
+                journal.add_routes(key, [route])
+        self._bench.refresh()
+        while self._advance(state := survey(journal)):
+            pass
+        tell_stories(journal, self._repository, self._lab.cache, state)
+        if state.untimed:
+            journal.add_bundle()
+            write_bundle(journal.run, timing.gpu_job(self._lab, journal, state.untimed), self._tactics.bundle)
+        else:
+            (journal.run.folder / BUNDLE_NAME).unlink(missing_ok=True)
+            journal.run.finish()
+
+    def _advance(self, state: Survey) -> bool:
+        journal = self._journal
+        if state.untested:
+            self._test([*state.untested, *self._for_spare_builders(state)][: self._builders])
+        elif state.unrouted:
+            parent, merge, forward = state.unrouted[0]
+            self._lab.progress.note(f"{merge[:10]} is a merge; going on into what it merged")
+            routes = routes_into_merge(self._repository, parent, merge, forward, journal.question.target)
+            journal.add_routes(merge_key(parent, merge, forward), routes)
+        elif state.reruns:
+            self._bench.repeat(*next(iter(state.reruns.items())))
+        elif state.untimed and journal.request.metric:
+            timing.sample_script(self._lab, journal, self._bench, state.untimed)
+        elif state.untimed and perf.can_time(self._lab, journal.question.target):
+            self._time_here(state)
+        elif state.open:
+            self._narrow(state.open[0])
+        elif state.inexact:
+            self._confirm(state)
+        else:
+            return self._build_ahead(state.untimed)
+        return True
+
+    def _test(self, commits: Iterable[str], *, confirming: bool = False, ahead_of: int | None = None) -> None:
+        def test(commit: str) -> None:
+            self._bench.test(commit, confirming=confirming, ahead_of=ahead_of)
+
+        in_parallel(test, dict.fromkeys(commits), self._builders)
+
+    def _for_spare_builders(self, state: Survey) -> list[str]:
+        """While the ends are built, builders with nothing to do start on the range."""
+        spare, span = self._builders - len(state.untested), self._journal.request.spans[0]
+        if spare < 1 or not state.untested.keys() >= {span.start, span.end}:
+            return []
+        route = self._journal.routes[span_key(span.start, span.end)][0]
+        chosen = choose(_terrain(route, {}, exact=False), Bracket(0, route.last), count=spare)
+        return [route.shas[at] for at in chosen]
+
+    def _narrow(self, stretch: Stretch, ahead_of: int | None = None) -> None:
+        route, (low, high) = stretch.route, stretch.bracket
+        terrain, at_hand = self._terrain(route), self._builder.at_hand(route.shas[low : high + 1])
+        tested = {at for at, sha in enumerate(route.shas) if sha in self._journal.tested}
+        built = {at for at, sha in enumerate(route.shas) if sha in at_hand}
+        built |= {at for at in tested if self._journal.tested[route.shas[at]].origin}
+        chosen = choose(terrain, stretch.bracket, tested, built, self._builders)
+        if route.turn and low < route.turn < high and route.turn not in tested:
+            chosen = [route.turn, *(at for at in chosen if at != route.turn)][: self._builders]
+        self._lab.progress.note(self._outlook(stretch, terrain))
+        self._test((route.shas[at] for at in chosen), ahead_of=ahead_of)
+
+    def _outlook(self, stretch: Stretch, terrain: Terrain) -> str:
+        low, high = stretch.bracket
+        tests = math.ceil(math.log2(high - low))
+        cold = max((tested.seconds for tested in self._journal.tested.values()), default=0)
+        seconds = cold * terrain.cost_left(stretch.bracket) / math.log2(self._builders + 1)
+        time = f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+        ends = "..".join(sha[:10] for sha in stretch.ends)
+        return f"{high - low} commits left in {ends}: about {tests} more tests and {time} of building"
+
+    def _confirm(self, state: Survey) -> None:
+        journal = self._journal
+        overturned = [sha for sha, t in journal.tested.items() if t.confirming and sha not in state.bounds]
+        if overturned and not journal.doubt:
+            self._lab.progress.note("Reused builds have misled the search, so each commit is now built")
+            journal.raise_doubt(overturned[0])
+        else:
+            self._test(list(state.inexact)[: self._builders], confirming=True)
+
+    def _time_here(self, state: Survey) -> None:
+        job = timing.gpu_job(self._lab, self._journal, state.untimed)
+        results = perf.time_here(self._lab, self._journal.run, job)
+        if not results.timings and not results.checks:
+            raise TriageError("The GPU gave no timing. Run `triage doctor`, then the same command to go on.")
+        self._journal.reload_results()
+
+    def _build_ahead(self, untimed: list[Stretch]) -> bool:
+        """Find where the machine code changes before it is timed, so that one trip to a GPU settles more."""
+        journal, awaited = self._journal, len(self._journal.results)
+        gaps = {each.ends: each for each in untimed if not _has_tested_inside(each, journal)}
+        roomy = [each for each in gaps.values() if not is_exhausted(each.bracket, each.unusable)]
+        is_guess = len(gaps) > 1  # with one gap, the change can be nowhere else
+        guesses = sum(tested.ahead_of == awaited for tested in journal.tested.values())
+        if not roomy or (guesses if is_guess else 0) >= self._tactics.build_ahead:
+            return False
+        likeliest = max(roomy, key=lambda each: self._terrain(each.route).mass(each.bracket))
+        self._narrow(likeliest, awaited if is_guess else None)
+        return True
+
+    def _terrain(self, route: Route) -> Terrain:
+        exact = bool(self._journal.doubt) or not self._builder.recipe.table.reuse_native
+        key = " ".join(route.shas[:2]), " ".join(route.shas[-2:]), exact
+        if key not in self._terrains:
+            factors = self._tactics.prior(self._journal, route) if self._tactics.prior else {}
+            self._terrains[key] = _terrain(route, factors, exact=exact)
+        return self._terrains[key]
+
+
+def _terrain(route: Route, factors: Mapping[str, float], *, exact: bool) -> Terrain:
+    weights = [step.weight * factors.get(step.commit or "", 1) for step in route.steps]
+    return Terrain([0, *weights], [0, *(max(step.rebuild, 0.001 * exact) for step in route.steps)])
+
+
+def _has_tested_inside(stretch: Stretch, journal: Journal) -> bool:
+    inside = range(stretch.bracket.low + 1, stretch.bracket.high)
+    return any(stretch.route.shas[at] in journal.tested and at not in stretch.unusable for at in inside)

@@ -1,0 +1,61 @@
+"""Any revision's name to a `Build`: a release, a wheel file, `installed`, or a commit, tag or branch."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from triage.builds.build import Build
+from triage.builds.revisions import Prebuilt, is_prebuilt
+from triage.cache import Cache
+from triage.config import Settings
+from triage.progress import Progress
+
+if TYPE_CHECKING:
+    from triage.builds.source.builder import SourceBuilder
+    from triage.history.repository import Repository
+
+
+class Revisions:
+    """The repository is opened only when a commit is named. `flags` override the `[build]` table."""
+
+    def __init__(
+        self, prebuilt: Prebuilt, settings: Settings, cache: Cache, progress: Progress, **flags: object
+    ) -> None:
+        self._prebuilt, self._settings, self._cache, self._progress = prebuilt, settings, cache, progress
+        self._flags = flags
+        self._repository: Repository | None = None
+        self._builder: SourceBuilder | None = None
+        self._opening = threading.RLock()
+
+    @property
+    def repository(self) -> "Repository":
+        from triage.history.repository import Repository
+
+        with self._opening:
+            settings = self._settings
+            self._repository = self._repository or Repository.open(
+                settings.repo, self._cache, offline=settings.offline
+            )
+            return self._repository
+
+    @property
+    def builder(self) -> "SourceBuilder":
+        from triage.builds.source.builder import SourceBuilder
+
+        with self._opening:
+            self._builder = self._builder or SourceBuilder(
+                self.repository, self._settings, self._cache, self._progress, **self._flags
+            )
+            return self._builder
+
+    @property
+    def builds(self) -> int:
+        """The source builds started so far."""
+        return self._builder.builds if self._builder else 0
+
+    def check(self, name: str) -> str:
+        """The revision as reports spell it; a commit as its full sha. Raises `BadInput` if there is none."""
+        return self._prebuilt.check(name) if is_prebuilt(name) else self.repository.resolve(name)
+
+    def get(self, name: str) -> Build:
+        """Raises `Untestable` if it has no wheel for this Python, or does not build."""
+        return self._prebuilt.get(name) if is_prebuilt(name) else self.builder.build(name)

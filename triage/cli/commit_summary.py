@@ -1,0 +1,56 @@
+"""Shows a search over commits."""
+
+from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
+from triage.cli.output import print_json, say
+from triage.cli.presenting import View
+from triage.cli.scan_summary import say_change
+from triage.reports.commits import write_report
+from triage.runs import Run
+
+_SHOWN = 12
+
+
+def present(run: Run, view: View) -> int:
+    verdict = load_verdict(run)
+    report = write_report(verdict, view.out, view.templates, view.bundle)
+    if view.json:
+        bundle = verdict.bundle and (view.bundle or verdict.bundle)
+        print_json(verdict.as_json(view.builds) | {"run": run.id, "report": report, "bundle": bundle})
+    else:
+        _summarise(verdict)
+        say(f"\nReport: {report}")
+        places = ("On a GPU: ", "Then here: ") if verdict.bundle else ("To go on: ",)
+        for place, command in zip(places, verdict.next_steps(view.bundle), strict=False):
+            say(place + command)
+    lacks_a_fix = any(f.change.kind == "fix" and f.missing_from for f in verdict.findings)
+    regressed = lacks_a_fix or any(change.kind == "regression" for change in verdict.changes)
+    return view.exit_status(answered=verdict.status in ("found", "none"), findings=regressed)
+
+
+def _summarise(verdict: Verdict) -> None:
+    say(verdict.headline, "bold")
+    for finding in verdict.findings[:_SHOWN]:
+        _say_finding(finding)
+    for change in verdict.release_changes[:_SHOWN]:
+        say_change(change)
+    for stretch in verdict.candidates[:_SHOWN]:
+        story = verdict.journal.stories.get(stretch.suspects[0]) if len(stretch.suspects) == 1 else None
+        ends = "..".join(sha[:10] for sha in stretch.ends)
+        say(
+            f"  candidate   {f'{story.sha[:10]}  {story.title}' if story else f'{ends}  {len(stretch.suspects)} commits'}"
+        )
+    for note in verdict.notes[:_SHOWN]:
+        say(f"Note: {note}", "dim")
+
+
+def _say_finding(finding: Finding) -> None:
+    change, culprit = finding.change, finding.culprit
+    colour = "red" if change.kind == "regression" else "green"
+    say(f"  {change.kind:<10}  {change.before[:10]} -> {change.after[:10]}  {change.case}", colour)
+    lines = [(f"{change.ratio.value:.2f}x, " if change.ratio else "") + change.summary, *finding.remarks]
+    if culprit:
+        lines += [f"{pin.name}: {pin.old} to {pin.new}" for pin in culprit.pins]
+        lines += [f"in {', '.join(culprit.releases)}"] if culprit.releases else []
+        lines += [f"later {each.relation}: {each.sha[:10]} {each.title}" for each in culprit.follow_ups]
+    for line in lines:
+        say(f"{'':14}{line}")
