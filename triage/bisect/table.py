@@ -55,7 +55,9 @@ def build_rows(question: Question, seen: Iterable[Observed], results: Sequence[R
     rows: dict[tuple[str, Where], Row] = {}
     for observed in seen:
         for case, where, cell in _cells(question, observed, timings, checks):
-            row = rows.setdefault((case, where), Row(case, where, timings=timings.get(case, [])))
+            row = rows.setdefault(
+                (case, where), Row(case, where, timings=timings.get(case, []) if cell.launch else [])
+            )
             row.cells[observed.revision] = Cell(
                 matching(cell.result, question.match), cell.launch, cell.contender
             )

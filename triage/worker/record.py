@@ -82,10 +82,10 @@ def _stopped(error: BaseException) -> Json:
         return untestable(str(error))
     result = failed(error)
     words = ("meta tensor", "Meta ", "not compiled with CUDA", "not linked with support", "NVIDIA driver")
-    if frames[-1].filename.startswith(_LIBRARIES[2]) or any(word in str(error) for word in words):
-        reason = (
-            f"Recording stopped at {place}, which needs a real GPU ({result['signature']}). Use --live there."
-        )
+    since = frames[frames.index(own[-1]) :] if own else frames
+    in_stand_in = any(frame.filename.endswith("worker/tape.py") for frame in since)
+    if in_stand_in or frames[-1].filename.startswith(_LIBRARIES[2]) or any(w in str(error) for w in words):
+        reason = f"Recording stopped at {place}, which may need a real GPU ({result['signature']}). Use --live there."
         return result | untestable(reason)
     return result
 

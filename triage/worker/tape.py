@@ -127,7 +127,7 @@ class Tape(TorchDispatchMode):
         if re.fullmatch(r"new_\w+|\w+_like", op.overloadpacket.__name__):  # it needs a layout, not values
             args = (torch.empty_like(args[0], device="meta"), *args[1:])
         args, kwargs = tree_map(self._upload, (args, kwargs))
-        kwargs = {name: value for name, value in kwargs.items() if name not in ("generator", "pin_memory")}
+        kwargs = kwargs | dict.fromkeys(kwargs.keys() & {"generator", "pin_memory"})
         inputs = {"args": self._encode(args), "kwargs": {k: self._encode(v) for k, v in kwargs.items()}}
         uses = {self.view(tensor)["storage"] for tensor in tensors_in([args, kwargs])}
         result = op(*args, **kwargs)
