@@ -57,7 +57,7 @@ class Binary(Record):
     parameters: list[Parameter] = Field(default_factory=list)
     scratch_bytes: int = 0
     unplayable: str | None = None  # why it cannot be launched without Triton
-    stages: dict[str, Blob] = Field(default_factory=dict)
+    stages: dict[str, Blob] = Field(default_factory=dict)  # each compiler stage's text, through zlib
 
 
 class Launch(Record):
@@ -95,12 +95,19 @@ class Check(Record):
     tolerance: float | None = None
 
 
+class Ptxas(Record):
+    path: str  # relative to the triton package where it is bundled
+    version: str
+    flags: list[str] = Field(default_factory=list)
+
+
 class Recording(Record):
     result: Result  # of the script itself: whether it ran to its end
     launches: list[Launch] = Field(default_factory=list)
     checks: list[Check] = Field(default_factory=list)
     tape: Blob | None = None
     notes: list[str] = Field(default_factory=list)
+    ptxas: Ptxas | None = None
 
     def launch(self, case: str) -> Launch | None:
         return next((launch for launch in self.launches if launch.case == case), None)

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,8 @@ def describe(function: Any, kernel: Any, bound: Json, grid: list[int], target: T
 
 
 def stages(kernel: Any, blobs: Path) -> dict[str, str]:
-    texts = {name: text for name, text in kernel.asm.items() if isinstance(text, str)}
-    return {name: save_blob(blobs, text.encode()) for name, text in texts.items()}
+    texts = {name: text for name, text in kernel.asm.items() if isinstance(text, str) and name != "source"}
+    return {name: save_blob(blobs, zlib.compress(text.encode(), 1)) for name, text in texts.items()}
 
 
 def _parameters(kernel: Any, arguments: list[tuple[str, str, Any]]) -> tuple[list[Json], str | None]:

@@ -27,12 +27,12 @@ _SHORT_DTYPES = {"float": "fp", "bfloat": "bf"}
 @dataclass(frozen=True)
 class Options:
     autotune: int | None = None  # how many configs of an autotuned kernel to compile
-    stages: bool = False  # keep the text of each compiler stage
+    stages: bool = True  # keep the text of each compiler stage
     overrides: Json = field(default_factory=dict)  # launch options that replace the script's
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     function: Any
     args: tuple[Any, ...]
     kwargs: Json
@@ -50,7 +50,7 @@ class Recorder:
         self._options, self._crashed = options, crashed
         self._compile = JITFunction.run
         self._compiled: dict[str, tuple[Any, Json]] = {}
-        self._tuning: tuple[str, list[_Call]] | None = None
+        self._tuning: tuple[str, list[Call]] | None = None
         self._seen: set[str] = set()
         self._counts: Counter[str] = Counter()
 
@@ -70,8 +70,8 @@ class Recorder:
         if warmup:
             return self._build(function, args, kwargs)
         if self._tuning:
-            return self._tuning[1].append(_Call(function, args, kwargs, grid, self._tuning[0]))
-        return self._record([_Call(function, args, kwargs, grid, "")], ())
+            return self._tuning[1].append(Call(function, args, kwargs, grid, self._tuning[0]))
+        return self._record([Call(function, args, kwargs, grid, "")], ())
 
     def _build(self, function: Any, args: tuple[Any, ...], kwargs: Json) -> Any:
         kernel = self._compile(function, *args, grid=(1,), warmup=True, **kwargs)
@@ -86,9 +86,7 @@ class Recorder:
             )
         function, kwargs = kernel.triage_origin
         names = [p.name for p in function.params if len(args) == len(function.params) or not p.is_constexpr]
-        return self._record(
-            [_Call(function, (), kwargs | dict(zip(names, args, strict=False)), grid, "")], ()
-        )
+        return self._record([Call(function, (), kwargs | dict(zip(names, args, strict=False)), grid, "")], ())
 
     def _autotune(self, tuner: Any, args: tuple[Any, ...], kwargs: Json) -> Any:
         configs = versions.autotune_configs(tuner, args, kwargs)
@@ -96,7 +94,7 @@ class Recorder:
             self._tape.notes.add(
                 f"Autotuned kernels were cut to their first {self._options.autotune} configs."
             )
-        calls: list[_Call] = []
+        calls: list[Call] = []
         for config in configs[: self._options.autotune]:
             if config.pre_hook:
                 config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
@@ -108,7 +106,7 @@ class Recorder:
         tuner.best_config = configs[0]
         return self._record(calls, tuple(configs[0].all_kwargs()))
 
-    def _record(self, calls: list[_Call], tuned: tuple[str, ...]) -> Any:
+    def _record(self, calls: list[Call], tuned: tuple[str, ...]) -> Any:
         first = calls[0]
         bound = versions.bind(first.function, first.args, first.kwargs)
         tensors = {name: self._tape.view(tensor) for name, tensor in _tensors(bound)}
@@ -132,7 +130,7 @@ class Recorder:
         )
         return kernel
 
-    def _binary(self, call: _Call) -> tuple[Any, Json]:
+    def _binary(self, call: Call) -> tuple[Any, Json]:
         bound = versions.bind(call.function, call.args, call.kwargs)
         grid = [*map(int, call.grid(bound) if callable(call.grid) else call.grid), 1, 1][:3]
         key = digest(id(call.function), grid, self._summary(call.kwargs | bound))
@@ -141,7 +139,7 @@ class Recorder:
         kernel, binary = self._compiled[key]
         return kernel, binary | {"config": call.config}
 
-    def _try_compile(self, call: _Call, bound: Json, grid: list[int]) -> tuple[Any, Json]:
+    def _try_compile(self, call: Call, bound: Json, grid: list[int]) -> tuple[Any, Json]:
         step = f"{call.function.__name__} (launch {len(self._compiled) + 1})"
         if step in self._crashed:
             return None, {"result": self._crashed[step]}
@@ -153,6 +151,7 @@ class Recorder:
                 reason = "this release needs ld.lld for AMD targets: install lld or set TRITON_HIP_LLD_PATH"
                 return None, {"result": untestable(reason)}
             return None, {"result": failed(error, self._channel.step_log())}
+        _load_nothing(kernel)  # a script may print the registers of the kernel that it launched
         binary = binaries.describe(call.function, kernel, bound, grid, self._target, self._blobs)
         return kernel, binary | (
             {"stages": binaries.stages(kernel, self._blobs)} if self._options.stages else {}
@@ -175,7 +174,7 @@ class Recorder:
         return getattr(value, "__name__", None) or re.sub(" at 0x[0-9a-f]+", "", str(value))
 
     def _add_case(
-        self, call: _Call, bound: Json, tuned: tuple[str, ...], tensors: Json, built: list[Json]
+        self, call: Call, bound: Json, tuned: tuple[str, ...], tensors: Json, built: list[Json]
     ) -> None:
         kernel = call.function.__name__
         given = self._summary({k: v for k, v in (call.kwargs | bound).items() if k not in tuned})

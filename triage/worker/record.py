@@ -15,10 +15,11 @@ from triage.targets import Target
 from triage.worker import subjects, versions
 from triage.worker.channel import CannotProbe, Channel, Json, failed, save_blob, untestable
 from triage.worker.launches import Options, Recorder
+from triage.worker.ptxas import PtxasWatch
 from triage.worker.standin import pretend_gpu
 from triage.worker.tape import ReadsResults, Tape
 
-_LIBRARIES = tuple(str(Path(str(module.__file__)).parent) + "/" for module in (torch, triton, triage))
+LIBRARIES = tuple(str(Path(str(module.__file__)).parent) + "/" for module in (torch, triton, triage))
 
 
 def main(channel: Channel, subject: Json, target: Json, blobs: str, options: Json, crashed: Json) -> None:
@@ -26,12 +27,12 @@ def main(channel: Channel, subject: Json, target: Json, blobs: str, options: Jso
     gpu, tape, checks = Target(**target), Tape(Path(blobs)), list[Json]()
     recorder = Recorder(channel, tape, gpu, Path(blobs), Options(**options), crashed)
     recorder.install()
-    opened = _watch_opened_files()
+    opened, ptxas = _watch_opened_files(), PtxasWatch()
     result: Json = {"outcome": "pass"}
     try:
         with pretend_gpu(gpu, tape):
             if subject["has_cases"]:
-                _record_cases(subject["path"], recorder, tape, checks)
+                record_cases(subject["path"], recorder, tape, checks)
             else:
                 subjects.run_file(subject["path"], arguments=subject["arguments"])
     except SystemExit as error:
@@ -46,12 +47,13 @@ def main(channel: Channel, subject: Json, target: Json, blobs: str, options: Jso
         "checks": checks,
         "tape": save_blob(Path(blobs), json.dumps(tape.steps).encode()),
         "notes": sorted(tape.notes),
+        "ptxas": ptxas.describe(),
     }
     channel.emit("recording", recording)
     channel.emit("files", _files_used(opened, channel.folder.parent))
 
 
-def _record_cases(path: str, recorder: Recorder, tape: Tape, checks: list[Json]) -> None:
+def record_cases(path: str, recorder: Recorder, tape: Tape, checks: list[Json]) -> None:
     for case in subjects.load_cases(path):
         recorder.label, first = case.name, len(recorder.launches)
         for phase in subjects.run_case(path, case, case.inputs, "cuda"):
@@ -71,7 +73,7 @@ def _record_cases(path: str, recorder: Recorder, tape: Tape, checks: list[Json])
 def _stopped(error: BaseException) -> Json:
     """A limit of recording is `untestable`. Only what would also raise on a GPU is a failure."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<"))]
+    own = [frame for frame in frames if not frame.filename.startswith((*LIBRARIES, "<"))]
     place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "the script"
     if isinstance(error, ReadsResults):
         return untestable(
@@ -84,7 +86,7 @@ def _stopped(error: BaseException) -> Json:
     words = ("meta tensor", "Meta ", "not compiled with CUDA", "not linked with support", "NVIDIA driver")
     since = frames[frames.index(own[-1]) :] if own else frames
     in_stand_in = any(frame.filename.endswith("worker/tape.py") for frame in since)
-    if in_stand_in or frames[-1].filename.startswith(_LIBRARIES[2]) or any(w in str(error) for w in words):
+    if in_stand_in or frames[-1].filename.startswith(LIBRARIES[2]) or any(w in str(error) for w in words):
         reason = f"Recording stopped at {place}, which may need a real GPU ({result['signature']}). Use --live there."
         return result | untestable(reason)
     return result
@@ -105,7 +107,7 @@ def _files_used(opened: set[str], scratch: Path) -> list[str]:
     """The modules and data that the script read: a saved recording is stale once one of them changes."""
     names = opened | {vars(module).get("__file__") for module in list(sys.modules.values()) if module}
     stdlib = sysconfig.get_path("stdlib")
-    fixed = (*_LIBRARIES, str(scratch), "/proc/", "/sys/", "/dev/")
+    fixed = (*LIBRARIES, str(scratch), "/proc/", "/sys/", "/dev/")
     paths = {
         str(Path(name).absolute()) for name in names if isinstance(name, str) and not name.endswith(".pyc")
     }
