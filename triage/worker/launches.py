@@ -1,12 +1,9 @@
 """Catches a script's Triton launches: each is compiled and put on the tape, and none is run."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 import triton.testing
 from triton.compiler import CompiledKernel
 from triton.runtime.autotuner import Autotuner
@@ -15,13 +12,9 @@ from triton.runtime.jit import JITFunction
 from triage.files import digest
 from triage.targets import Target
 from triage.worker import binaries, versions
+from triage.worker.case_names import CaseNames, summary, tensors_of
 from triage.worker.channel import CannotProbe, Channel, Json, failed, untestable
 from triage.worker.tape import Tape, on_gpu
-
-MAX_CASES = 2000
-# A loop that launches one kernel with a running index is not a thousand cases.
-CASES_PER_SHAPE = 4
-_SHORT_DTYPES = {"float": "fp", "bfloat": "bf"}
 
 
 @dataclass(frozen=True)
@@ -51,8 +44,7 @@ class Recorder:
         self._compile = JITFunction.run
         self._compiled: dict[str, tuple[Any, Json]] = {}
         self._tuning: tuple[str, list[Call]] | None = None
-        self._seen: set[str] = set()
-        self._counts: Counter[str] = Counter()
+        self._names = CaseNames(tape.notes)
 
     def install(self) -> None:
         versions.use_stand_in_driver(self._target)
@@ -94,8 +86,14 @@ class Recorder:
             self._tape.notes.add(
                 f"Autotuned kernels were cut to their first {self._options.autotune} configs."
             )
+        calls = self._calls(tuner, args, kwargs, configs[: self._options.autotune])
+        tuner.best_config = configs[0]
+        return self._record(calls, tuple(configs[0].all_kwargs()))
+
+    def _calls(self, tuner: Any, args: tuple[Any, ...], kwargs: Json, configs: list[Any]) -> list[Call]:
+        """What each config launches, once hooks and heuristics have had their say."""
         calls: list[Call] = []
-        for config in configs[: self._options.autotune]:
+        for config in configs:
             if config.pre_hook:
                 config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
             self._tuning = versions.config_label(config), calls
@@ -103,8 +101,7 @@ class Recorder:
                 tuner.fn.run(*args, **kwargs, **config.all_kwargs())
             finally:
                 self._tuning = None
-        tuner.best_config = configs[0]
-        return self._record(calls, tuple(configs[0].all_kwargs()))
+        return calls
 
     def _record(self, calls: list[Call], tuned: tuple[str, ...]) -> Any:
         first = calls[0]
@@ -133,7 +130,7 @@ class Recorder:
     def _binary(self, call: Call) -> tuple[Any, Json]:
         bound = versions.bind(call.function, call.args, call.kwargs)
         grid = [*map(int, call.grid(bound) if callable(call.grid) else call.grid), 1, 1][:3]
-        key = digest(id(call.function), grid, self._summary(call.kwargs | bound))
+        key = digest(id(call.function), grid, summary(call.kwargs | bound))
         if key not in self._compiled:
             self._compiled[key] = self._try_compile(call, bound, grid)
         kernel, binary = self._compiled[key]
@@ -157,47 +154,20 @@ class Recorder:
             {"stages": binaries.stages(kernel, self._blobs)} if self._options.stages else {}
         )
 
-    def _summary(self, value: Any) -> Any:
-        """What tells one launch from another, in the same words under every revision."""
-        if isinstance(value, dict):
-            return {name: self._summary(member) for name, member in value.items()}
-        if isinstance(value, (tuple, list)):
-            return [self._summary(member) for member in value]
-        if isinstance(value, torch.Tensor):
-            return [str(value.dtype), value.shape, value.stride(), value.data_ptr() % 16]
-        if hasattr(value, "base"):  # a reinterpreted tensor, or a descriptor
-            return [
-                self._summary(value.base),
-                str(getattr(value, "block_shape", getattr(value, "dtype", ""))),
-            ]
-        value = getattr(value, "value", value)
-        return getattr(value, "__name__", None) or re.sub(" at 0x[0-9a-f]+", "", str(value))
-
     def _add_case(
         self, call: Call, bound: Json, tuned: tuple[str, ...], tensors: Json, built: list[Json]
     ) -> None:
         kernel = call.function.__name__
-        given = self._summary({k: v for k, v in (call.kwargs | bound).items() if k not in tuned})
-        identity = digest(self.label, kernel, given, [binary.get("grid") for binary in built if not tuned])
-        if identity in self._seen:
-            return
-        self._seen.add(identity)
+        given = summary({k: v for k, v in (call.kwargs | bound).items() if k not in tuned})
         scalars = {p.name for p in call.function.params if not p.is_constexpr} - tensors.keys()
-        shape = digest(self.label, kernel, {k: v for k, v in given.items() if k not in scalars})
-        self._counts[shape] += 1
-        if self._counts[shape] > CASES_PER_SHAPE:
-            self._tape.notes.add(
-                f"Of {kernel}'s launches that differ only in numbers, the first {CASES_PER_SHAPE} count."
-            )
+        grids = None if tuned else built[0].get("grid")
+        name = self._names.add(kernel, self.label, given, scalars, tensors_of(bound), grids)
+        if not name:
             return
-        if len(self.launches) >= MAX_CASES:
-            raise CannotProbe(f"The script has over {MAX_CASES:,} distinct launches. Split it.")
-        name = f"{kernel} {self.label or _largest(tensors)}".strip()
-        self._counts[name] += 1
         layouts = {key: given[key] for key in bound if key in tensors or key in scalars}
         self.launches.append(
             {
-                "case": name if self._counts[name] == 1 else f"{name} ({self._counts[name]})",
+                "case": name,
                 "kernel": kernel,
                 "step": len(self._tape.steps),
                 "inputs": digest(layouts),
@@ -212,21 +182,7 @@ def _load_nothing(kernel: Any) -> None:
 
 
 def _tensors(values: Json) -> list[tuple[str, Any]]:
-    found = []
-    for name, value in values.items():
-        tensor = getattr(value, "base", value)
-        if isinstance(value, tuple):
-            found += _tensors({f"{name}.{index}": member for index, member in enumerate(value)})
-        elif isinstance(tensor, torch.Tensor):
-            if not on_gpu(tensor):
-                raise CannotProbe(f"The argument {name} is a CPU tensor. Make it with device='cuda'.")
-            found.append((name, tensor))
+    found = list(tensors_of(values).items())
+    if name := next((name for name, tensor in found if not on_gpu(tensor)), None):
+        raise CannotProbe(f"The argument {name} is a CPU tensor. Make it with device='cuda'.")
     return found
-
-
-def _largest(tensors: Json) -> str:
-    if not tensors:
-        return ""
-    view = max(tensors.values(), key=lambda view: torch.Size(view["shape"]).numel())
-    dtype = re.sub("^b?float", lambda match: _SHORT_DTYPES[match[0]], view["dtype"])
-    return f"{'x'.join(map(str, view['shape'])) or '1'} {dtype}"

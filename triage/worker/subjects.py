@@ -63,22 +63,22 @@ def run_case(path: str, case: Case, inputs: Inputs, device: str) -> Iterator[Pha
     names = phase_names(path, case)
     seed()
     ours = list(inputs(device))
-    theirs = [_copy(value) for value in ours]
-    got, want = _call(case.run, ours), _call(case.reference, theirs)
+    theirs = [copy(value) for value in ours]
+    got, want = call(case.run, ours), call(case.reference, theirs)
     yield Phase(names[0], [tensor.detach() for tensor in got], [tensor.detach() for tensor in want])
     if case.backward:
         upstream = [torch.randn_like(tensor) for tensor in got]
-        want = _gradients(want, theirs, upstream)
-        yield Phase(names[1], _gradients(got, ours, upstream), want)
+        want = gradients(want, theirs, upstream)
+        yield Phase(names[1], gradients(got, ours, upstream), want)
 
 
-def _copy(value: Any) -> Any:
+def copy(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     return value.detach().clone().requires_grad_(value.requires_grad)
 
 
-def _call(function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
+def call(function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
     result = function(*arguments)
     tensors = list(result) if isinstance(result, (tuple, list)) else [result]
     if not tensors or not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
@@ -86,7 +86,7 @@ def _call(function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
     return tensors
 
 
-def _gradients(outputs: list[Any], inputs: list[Any], upstream: list[Any]) -> list[Any]:
+def gradients(outputs: list[Any], inputs: list[Any], upstream: list[Any]) -> list[Any]:
     leaves = [value for value in inputs if isinstance(value, torch.Tensor) and value.requires_grad]
     pairs = [
         (out, grad.to(out.dtype)) for out, grad in zip(outputs, upstream, strict=True) if out.requires_grad

@@ -6,11 +6,11 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import torch
 
 from triage.search.ratios import FIRST_LOOK, MAX_ROUNDS, paired_ratio
+from triage.worker.live_device import device_api, last_level_cache_bytes
 
 FLUSH_PER_L2 = 4
 FALLBACK_FLUSH_BYTES = 256 << 20
@@ -23,12 +23,9 @@ Call = Callable[[], object]
 
 class Timer:
     def __init__(self, flush_bytes: int | None, device: str = "cuda") -> None:
-        self._api: Any = getattr(torch, device)
+        self._api = device_api(device)
         if flush_bytes is None:
-            l2_bytes = getattr(
-                self._api.get_device_properties(self._api.current_device()), "L2_cache_size", 0
-            )
-            flush_bytes = FLUSH_PER_L2 * l2_bytes or FALLBACK_FLUSH_BYTES
+            flush_bytes = FLUSH_PER_L2 * last_level_cache_bytes(device) or FALLBACK_FLUSH_BYTES
         self.flush_bytes: int = flush_bytes
         self._buffer = torch.empty(max(flush_bytes, _LEAD_BYTES) // 4, dtype=torch.int32, device=device)
         self._flushed = self._buffer[: flush_bytes // 4]
