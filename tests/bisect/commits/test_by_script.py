@@ -265,7 +265,7 @@ def test_a_kill_in_mid_build_loses_only_that_build(repo, bisect, tmp_path, numbe
     hold.unlink()
     ran = bisect(repo.first, bad)
     assert (blamed(ran), ran.json["builds"]) == ([("regression", [culprit])], 1)
-    assert repo.built() == [bad, repo.first, culprit, culprit]
+    assert repo.built() == [repo.first, bad, culprit, culprit]
     assert repo.git("worktree", "list").count("\n") == 0
     assert not list((tmp_path / "cache/scratch").iterdir())
 

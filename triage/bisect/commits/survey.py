@@ -65,8 +65,7 @@ def survey(journal: Journal) -> Survey:
 
 def _survey_span(journal: Journal, span: Span) -> Survey:
     result = Survey(bounds={span.start, span.end})
-    # The bad end first: if it does not build, the other build is saved.
-    ends = [span.end, span.start] if span.rising[0] else [span.start, span.end]
+    ends = span.start, span.end
     routes = journal.routes.get(span_key(span.start, span.end))
     if any(sha in journal.tested and not journal.tested[sha].origin for sha in ends):
         return result
