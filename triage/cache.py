@@ -6,6 +6,7 @@ their process: a kill leaves none behind.
 """
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -43,7 +44,14 @@ class Cache:
             raise BadInput(
                 f"Cannot use {self.root} as the cache: {error.strerror}. Set TRIAGE_CACHE_DIR to a folder."
             ) from error
-        self._sweep_scratch()
+        try:
+            self._sweep_scratch()
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            raise BadInput(
+                f"The file system of {self.root} has no locks (flock). Set TRIAGE_CACHE_DIR to one that has."
+            ) from error
 
     def entry(self, area: str, key: str, fill: Callable[[Path], None]) -> Path:
         """The entry's folder. `fill` makes its content if it is missing or damaged; other runs wait."""
@@ -150,14 +158,16 @@ class Cache:
 
     def _sweep_scratch(self) -> None:
         with self._locked("scratch.lock", fcntl.LOCK_EX):  # no folder is now between made and owned
-            abandoned = [folder for folder in (self.root / "scratch").iterdir() if not _is_owned(folder)]
+            folders = (self.root / "scratch").iterdir()
+            abandoned = [folder for folder in folders if not is_held(folder / ".owner")]
         for folder in abandoned:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _is_owned(folder: Path) -> bool:
+def is_held(lock: Path) -> bool:
+    """Whether a live process has locked the file. NFS locks only a file that is open for writing."""
     try:
-        with (folder / ".owner").open("r+b") as owner:
+        with lock.open("r+b") as owner:
             fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return True

@@ -58,6 +58,7 @@ class Settings(Table):
     timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0)
     memory_limit: Size | None = None
     jobs: int = Field(default_factory=cores, ge=1, le=1024)
+    executor: Literal["local", "slurm"] = "local"
     threshold: Annotated[float, BeforeValidator(_percent)] = Field(default=5, gt=0, le=1000)  # percent
     budget: float = Field(default=10, gt=0)  # seconds of timing for one case
     flush: Size | None = None

@@ -45,6 +45,7 @@ class Command:
     memory_bytes: int | None = None  # resident, over all its processes
     log: Path | None = None  # both streams are appended here
     needs_gpu: bool = False
+    is_build: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,16 @@ def _drain(guard: subprocess.Popen[bytes], log: IO[bytes] | None) -> tuple[str, 
                 if log and log.tell() < MAX_LOG_BYTES:
                     log.write(chunk)
     return stdout.text(), stderr.text()
+
+
+def pause(seconds: float) -> None:
+    """Sleep, unless `in_parallel` is ending its work."""
+    if _cancelled.wait(seconds):
+        raise Cancelled("Stopped.")
+
+
+def most_of_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4
 
 
 def cores() -> int:

@@ -13,13 +13,14 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 def doctor(
     python: options.Python = None,
+    executor: options.Executor = None,
     offline: options.Offline = None,
     index_url: options.IndexUrl = None,
     json: options.Json = False,
     config: options.Config = None,
 ) -> None:
     """Check what this machine can do: Python, the package index, the GPU, disk space and git."""
-    settings = load_settings(config, python=python, offline=offline, index_url=index_url)
+    settings = load_settings(config, python=python, executor=executor, offline=offline, index_url=index_url)
     with progress() as shown, Lab(settings, shown) as lab:
         findings = list(examine(lab))
     if json:

@@ -26,6 +26,10 @@ MemoryLimit = Annotated[
     str | None, Option("--memory-limit", metavar="SIZE", help="Memory limit of one probe, such as 8GB.")
 ]
 Jobs = Annotated[int | None, Option("--jobs", "-j", help="Probes at a time. Default: one a core.")]
+Executor = Annotated[
+    str | None,
+    Option("--executor", metavar="local|slurm", help="Where builds and probes run. Default: local."),
+]
 Target = Annotated[
     str | None,
     Option(

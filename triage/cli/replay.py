@@ -24,6 +24,7 @@ def replay(
     flush: options.Flush = None,
     python: options.Python = None,
     timeout: options.Timeout = None,
+    executor: options.Executor = None,
     out: options.Out = None,
     templates: options.Templates = None,
     json: options.Json = False,
@@ -32,7 +33,13 @@ def replay(
 ) -> None:
     """Check and time a bundle's binaries on this machine's GPU. It needs no network and no Triton."""
     settings = load_settings(
-        config, budget=budget, flush=flush, python=python, timeout=timeout, templates=templates
+        config,
+        budget=budget,
+        flush=flush,
+        python=python,
+        timeout=timeout,
+        executor=executor,
+        templates=templates,
     )
     view = View(json, out, settings.templates, fail_on_findings)
     results = results or bundle.with_name(f"{bundle.stem}.results.json")

@@ -30,7 +30,7 @@ def check(lab: Lab, build: Build, subject: Subject) -> Checked:
     job = {"path": subject.path, "device": "cuda" if lab.gpu else "cpu", "autotune": autotune_cap(lab)}
     try:
         if lab.gpu:
-            with lab.cache.lock("gpu"):
+            with lab.executor.hold_gpu():
                 worked = lab.work(build, "check", job, survive_crashes=True, needs_gpu=True)
         else:
             numpy = interpreter_requirements(lab, build)

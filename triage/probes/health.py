@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from triage import process
@@ -33,6 +34,8 @@ def examine(lab: Lab) -> Iterator[Finding]:
         "git": _git,
         "github": _github,
     }
+    if lab.settings.executor == "slurm":
+        checks = {"slurm": _slurm, **checks}
     for name, check in checks.items():
         try:
             yield Finding(name, *check(lab))
@@ -66,6 +69,16 @@ def _gpu(lab: Lab) -> tuple[State, str]:
         return "note", "No NVIDIA GPU. Kernels are compiled here, and timed elsewhere through a bundle."
     text = f"{device.name} ({device.target}), driver for {device.driver}"
     return ("ok", text) if lab.gpu else ("note", f"{text}, but this torch is a CPU build. Use --python.")
+
+
+def _slurm(lab: Lab) -> tuple[State, str]:
+    lab.progress.status("Waiting for a trial job")
+    done = lab.run(process.Command([lab.python.path, "-c", ""], cwd=Path.cwd(), timeout=60))
+    if not done.ok:
+        return "problem", f"{lab.python.path} does not run on the nodes: {done.stderr.strip()[-200:]}"
+    if not lab.executor.may_have_gpu:
+        return "note", "A trial job ran. To use the cluster's GPUs, set [slurm] gpu_partition."
+    return "ok", "a trial job ran, and saw the cache, this folder and the Python"
 
 
 def _cache(lab: Lab) -> tuple[State, str]:

@@ -23,6 +23,7 @@ from triage.builds.revisions import Prebuilt
 from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
+from triage.executors.choose import open_executor
 from triage.files import digest
 from triage.probes.records import Device, Result, untestable
 from triage.progress import Progress
@@ -32,6 +33,7 @@ from triage.worker import channel
 MAX_CRASHES = 40
 UNTESTABLE_EXIT_STATUS = 125
 
+_FIND_GPU_SECONDS = 120  # a short job starts sooner in a queue
 _WORKER = Path(channel.__file__).with_name("__main__.py")
 _SHELL_CRASHES = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)}
 
@@ -59,11 +61,14 @@ class Lab:
         env: Sequence[str] = (),
     ) -> None:
         """`requirements` and `env` are the values of `--with` and `--env`."""
-        self.settings, self.progress = settings, progress
+        self.progress = progress
         self.requirements = [str(parse_requirement(text)) for text in requirements]
         self.env = dict(map(_variable, env))
         self.python = inspect_python(settings.python)
         self.cache = Cache(settings.cache_dir)
+        self.executor = open_executor(settings, self.cache, progress)
+        on_cluster = settings.executor != "local"
+        self.settings = settings.model_copy(update={"jobs": self.executor.jobs}) if on_cluster else settings
         index = Index(
             self.cache, settings.distribution, settings.index_url, offline=settings.offline, progress=progress
         )
@@ -101,7 +106,9 @@ class Lab:
         return self.find_gpu()
 
     def find_gpu(self) -> Device | None:
-        found = self.work(None, "cuda", {}, needs_gpu=True).last("device")
+        if not self.executor.may_have_gpu:
+            return None
+        found = self.work(None, "cuda", {}, needs_gpu=True, timeout=_FIND_GPU_SECONDS).last("device")
         return Device(**found) if found else None
 
     def require_torch(self) -> None:
@@ -144,12 +151,12 @@ class Lab:
             variables,
             cwd=Path.cwd(),
             timeout=timeout or self.settings.timeout,
-            memory_bytes=self.settings.memory_limit or _most_of_memory(),
+            memory_bytes=self.executor.memory_bytes,
             needs_gpu=needs_gpu,
         )
 
     def run(self, command: process.Command) -> process.Completed:
-        return process.run(command)
+        return self.executor.run(command)
 
     def work(
         self,
@@ -166,6 +173,11 @@ class Lab:
         `crashed`: the result of each such step, by name. `arguments` may be a function of what has been
         reported so far. `options` are those of `command`.
         """
+        return self.executor.together(lambda: self._work(build, module, arguments, survive_crashes, options))
+
+    def _work(
+        self, build: Build | None, module: str, arguments: Any, survive_crashes: bool, options: Any
+    ) -> Worked:
         worked, crashed = Worked(), dict[str, Any]()
         with self.cache.scratch() as scratch:
             while True:
@@ -236,7 +248,3 @@ def _variable(text: str) -> tuple[str, str]:
 def _imports_setuptools(build: Build | None) -> bool:
     source = build.folder / "triton/runtime/build.py" if build and build.folder else None
     return bool(source and source.exists() and "import setuptools" in source.read_text())
-
-
-def _most_of_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4

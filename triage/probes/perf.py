@@ -51,6 +51,7 @@ class Timing(Record):
     samples: dict[str, Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1)]]  # microseconds
     configs: dict[str, dict[str, float]]  # by contender: each autotune config's median
     seconds: float  # spent on the GPU, with making inputs and comparing outputs
+    least_change: float = 0  # percent: this way of timing cannot vouch for a smaller one
 
     def ratio(self, before: str, after: str) -> Ratio | None:
         both = before in self.samples and after in self.samples
@@ -65,6 +66,12 @@ class Results(Versioned):
     flush_bytes: int
     timings: list[Timing]
     checks: dict[str, Result]
+    live: dict[str, Recording] = Field(default_factory=dict)  # by revision: what ran, if it was timed live
+
+
+def live_id(revision: str) -> str:
+    """The contender of a revision that is timed live. Equal machine code may be launched differently."""
+    return f"live {revision}"
 
 
 def contender(recording: Recording, launch: Launch, name: str | None = None) -> Contender | None:
@@ -123,7 +130,7 @@ def time_here(lab: Lab, run: Run, job: Job, blobs: Path | None = None) -> Result
 
     lab.progress.status(f"Timing {len(job.contests)} cases on {device.name}")
     timeout = lab.settings.timeout + job.budget * len(job.contests)
-    with lab.cache.lock("gpu"):  # two timings at once would spoil each other
+    with lab.executor.hold_gpu():  # two timings at once would spoil each other
         worked = lab.work(None, "replay", arguments, survive_crashes=True, needs_gpu=True, timeout=timeout)
     if refusal := worked.last("refused"):
         raise TriageError(f"{refusal} This machine has {device.name} and a driver for {device.driver}.")

@@ -29,7 +29,10 @@ def check_command(lab: Lab, arguments: Sequence[str]) -> None:
 
 
 def run_script(lab: Lab, build: Build, arguments: Sequence[str]) -> tuple[Result, process.Completed]:
-    with lab.cache.scratch() as scratch:
-        command = lab.command(build, arguments, scratch, needs_gpu=lab.gpu is not None)
-        done = lab.run(command)
-    return judge(command, done), done
+    def run() -> tuple[Result, process.Completed]:
+        with lab.cache.scratch() as scratch:
+            command = lab.command(build, arguments, scratch, needs_gpu=True)  # any script may, of any make
+            done = lab.run(command)
+        return judge(command, done), done
+
+    return lab.executor.together(run)

@@ -1,7 +1,6 @@
 """Builds a commit and probes it."""
 
 import contextlib
-import threading
 
 from triage.bisect import observe
 from triage.bisect.commits.journal import Journal
@@ -19,7 +18,6 @@ from triage.probes.script import run_script
 class Bench:
     def __init__(self, lab: Lab, journal: Journal, repository: Repository, builder: SourceBuilder) -> None:
         self._lab, self._journal, self._repository, self._builder = lab, journal, repository, builder
-        self._gpu = threading.Lock() if lab.gpu else contextlib.nullcontext()
 
     def test(self, commit: str, *, confirming: bool = False, ahead_of: int | None = None) -> None:
         journal, builds_before = self._journal, self._builder.builds
@@ -84,7 +82,7 @@ class Bench:
 
     def _run(self, build: Build) -> Result:
         request = self._journal.request
-        with self._gpu:
+        with self._lab.executor.hold_gpu() if self._lab.gpu else contextlib.nullcontext():
             if request.metric:
                 return run_for_number(self._lab, build, request.question.command, request.metric)[0]
             return run_script(self._lab, build, request.question.command)[0]

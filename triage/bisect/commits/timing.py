@@ -70,6 +70,8 @@ def sample_script(lab: Lab, journal: Journal, bench: Bench, untimed: Sequence[St
     pairs = [
         (journal.tested[low].build, journal.tested[high].build) for low, high in (s.ends for s in untimed)
     ]
-    journal.add_samples(
-        dict(metrics.sample(measure, pairs, resolution(journal, untimed), request.question.repeat))
+    samples = lab.executor.together(  # numbers from two machines cannot be compared
+        lambda: metrics.sample(measure, pairs, resolution(journal, untimed), request.question.repeat),
+        commands=3 * len(builds),
     )
+    journal.add_samples(dict(samples))

@@ -27,9 +27,9 @@ from triage.builds.source.workspace import Workspace, free_workspace
 from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
+from triage.executors.choose import open_executor
 from triage.files import digest, unpack_zip, write_atomic
 from triage.history.repository import GitError, Repository
-from triage.process import run
 from triage.progress import Progress, Silent
 
 _BUILT, _REUSED, _LOGS = "commits", "commits-reused", "build-logs"
@@ -79,6 +79,7 @@ class SourceBuilder:
         self.builds = 0  # started by this builder
         self._repository, self._cache, self._progress = repository, cache, progress or Silent()
         self._prebuilt = Prebuilt(self.recipe, settings, cache, self._progress)
+        self._executor = open_executor(settings, cache, self._progress)
         self._counting = threading.Lock()
 
     def build(self, revision: str) -> Build:
@@ -186,15 +187,19 @@ class SourceBuilder:
             self.builds += 1
         self._progress.note(f"Building {sources.commit[:10]}; the log is {log}")
         with free_workspace(self._cache, self.recipe) as workspace:
-            was_cut_short = workspace.under_way.exists()
-            seconds, error, kept = self._attempt(workspace, sources, log, from_scratch=False)
-            if error and kept and was_cut_short and error.fault == "unknown":  # perhaps a half-written object
-                seconds, error, _ = self._attempt(workspace, sources, log, from_scratch=True)
+            seconds, error = self._executor.together(lambda: self._compile(workspace, sources, log))
             if error:
                 raise self._failure(error, key, log)
             wheel = _the_wheel(workspace.output, log)
             cpu_seconds = float((workspace.output / CPU_FILE).read_text())
             _store(wheel.replace(entry / wheel.name), sources, "source", seconds, cpu_seconds)
+
+    def _compile(self, workspace: Workspace, sources: Sources, log: Path) -> tuple[float, BuildError | None]:
+        was_cut_short = workspace.under_way.exists()
+        seconds, error, kept = self._attempt(workspace, sources, log, from_scratch=False)
+        if error and kept and was_cut_short and error.fault == "unknown":  # perhaps a half-written object
+            seconds, error, _ = self._attempt(workspace, sources, log, from_scratch=True)
+        return seconds, error
 
     def _attempt(
         self, workspace: Workspace, sources: Sources, log: Path, *, from_scratch: bool
@@ -202,10 +207,11 @@ class SourceBuilder:
         workspace.under_way.touch()
         try:
             kept = workspace.check_out(self._repository, sources.commit, from_scratch=from_scratch)
-        except GitError as error:
-            return 0, BuildError(str(error), "disk" if "No space" in str(error) else "machine"), False
+        except GitError as refusal:
+            return 0, BuildError(str(refusal), "disk" if "No space" in str(refusal) else "machine"), False
         log.write_bytes(b"")
-        done = run(workspace.command(sources.commit, sources.files, log))
+        cores = self._executor.build_cores
+        done = self._executor.run(workspace.command(sources.commit, sources.files, log, cores))
         error = None
         if done.exceeded:
             error = BuildError(

@@ -19,7 +19,7 @@ from triage.cache import Cache
 from triage.errors import Untestable
 from triage.files import write_atomic
 from triage.history.repository import Repository
-from triage.process import Command, cores
+from triage.process import Command
 
 # CMake's own trial programs are left alone: they cannot link what a precompiled header brings in.
 _LAUNCH = """#!/bin/sh
@@ -66,7 +66,7 @@ class Workspace:
         self.output.mkdir()
         return bool(kept)
 
-    def command(self, commit: str, files: Listing, log: Path) -> Command:
+    def command(self, commit: str, files: Listing, log: Path, cores: int) -> Command:
         """The whole build as one command, which needs only the cache and the Python to run."""
         table = self.recipe.table
         project = self.tree / project_folder(files, required=not table.command)
@@ -80,11 +80,11 @@ class Workspace:
             "offline": self.recipe.offline,
             "prepare": table.prepare,
             "command": table.command,
-            "variables": self._variables(project, files) | {"TRIAGE_COMMIT": commit},
+            "variables": self._variables(project, files, cores) | {"TRIAGE_COMMIT": commit},
         }
         write_atomic(self.folder / "job.json", json.dumps(job))
         arguments = [sys.executable, "-m", "triage.builds.source.step", str(self.folder / "job.json")]
-        return Command(arguments, cwd=self.folder, timeout=table.timeout, log=log)
+        return Command(arguments, cwd=self.folder, timeout=table.timeout, log=log, is_build=True)
 
     def _cmake_folders(self) -> list[str]:
         """Each loses its CMakeCache.txt, which would keep an earlier commit's LLVM and options."""
@@ -96,11 +96,11 @@ class Workspace:
             (folder / "CMakeCache.txt").unlink(missing_ok=True)
         return [re.sub(r"[*?[\\]", r"\\\g<0>", str(folder.relative_to(self.tree))) for folder in found]
 
-    def _variables(self, project: Path, files: Listing) -> dict[str, str]:
+    def _variables(self, project: Path, files: Listing, cores: int) -> dict[str, str]:
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
         defaults = {
-            "MAX_JOBS": str(cores()),
+            "MAX_JOBS": str(cores),
             "CCACHE_DIR": str(self.compiler_cache),
             "CCACHE_BASEDIR": str(self.folder),
             "CCACHE_NOHASHDIR": "1",

@@ -1,0 +1,1 @@
+"""Where probes and builds run: in processes of this machine, or in Slurm jobs."""

@@ -1,0 +1,1 @@
+"""Slurm jobs. A job takes its commands from a folder in the cache, and leaves their results there."""
