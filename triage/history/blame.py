@@ -2,6 +2,7 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from triage.history.blobs import Blobs, Hunk
@@ -29,28 +30,36 @@ class _Authors:
 
 
 class Blame:
-    """Works out one file's whole history at a time, in one pass forwards."""
+    """Walks each file's history forwards once, and only as far as it is asked."""
 
     def __init__(self, history: History, blobs: Blobs) -> None:
         self._history, self._blobs = history, blobs
         self._origins: dict[Change, Origins] = {}
+        self._walks: dict[str, Iterator[tuple[Change, Origins]]] = {}
 
     def origins(self, change: Change) -> Origins:
-        if change not in self._origins:
-            self._trace(change.file)
+        while change not in self._origins:
+            reached, origins = next(self._walks.setdefault(change.file, self._walk(change.file)))
+            self._origins[reached] = origins
         return self._origins[change]
 
-    def _trace(self, file: str) -> None:
+    def _walk(self, file: str) -> Iterator[tuple[Change, Origins]]:
+        changes = self._history.by_file[file]
+        is_linear = not any(self._history.is_merge(change.commit) for change in changes)
+        uses = Counter(change.old for change in changes)
         known: dict[str | None, _Authors] = {}
-        for change in self._history.by_file[file]:
+        for change in changes:
             before = known.get(change.old) or self._older(change.old)
             hunks = self._blobs.hunks(change.old, change.new)
-            self._origins[change] = self._read(change, before, hunks)
+            uses[change.old] -= 1
+            if is_linear and not uses[change.old]:
+                known.pop(change.old, None)
             if not self._history.is_merge(change.commit):
                 known[change.new] = _advance(before, hunks, change.commit)
             elif change.new not in known:
                 known[change.new] = self._merged(change, before, known)
             known.pop(None, None)
+            yield change, self._read(change, before, hunks)
 
     def _older(self, blob: str | None) -> _Authors:
         count = self._blobs.text(blob).count(b"\n") + 1

@@ -1,7 +1,6 @@
 """Git's own cherry-pick, run in a scratch repository that borrows the objects of the user's."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +34,6 @@ auto = 0
 [maintenance]
 auto = false
 """
-PARTIAL_CLONE = "It is a partial clone: clone it again without --filter."
 _KEPT = ("config", "info", "objects", "refs")
 _KEPT_INDEX_BYTES = 24 << 20
 _PICK = ("cherry-pick", "-x", "--mainline=1", "--keep-redundant-commits", "--allow-empty-message")
@@ -60,7 +58,7 @@ class Committer:
 class Picked:
     head: str  # the last commit made; the base if there is none
     stopped_at: str | None = None  # the pick that conflicts
-    paths: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()  # none where git stopped at a file that the clone lacks
 
 
 class Sandbox:
@@ -98,18 +96,22 @@ class Sandbox:
         return Repository(self.git_dir, env=self._env)
 
     def cherry_pick(self, base: str, shas: Sequence[str], committer: Committer | None = None) -> Picked:
-        self._start_at(base)
         env = self._env | (committer or Committer()).env
-        done = run_git(self._work, *_PICK, *shas, env=env, check=False)
-        head = (self.git_dir / "HEAD").read_text().strip()
-        if done.returncode == 0:
-            self._keep_index(head)
-            return Picked(head)
-        stopped = self.git_dir / "CHERRY_PICK_HEAD"
-        if stopped.exists() and (paths := self._conflicted_paths()):
-            return Picked(head, stopped.read_text().strip(), paths)
-        step = PARTIAL_CLONE if re.search("promisor|unable to read|not allowed", done.stderr) else ""
-        raise GitError(f"git cherry-pick failed: {done.stderr.strip()[-600:]}\n{step}".strip())
+        # Looking for similar files reads them all. If the clone lacks one, follow only exact renames.
+        for options in ((), ("--strategy-option=find-renames=100%",)):
+            self._start_at(base)
+            done = run_git(self._work, *_PICK, *options, *shas, env=env, check=False)
+            head = (self.git_dir / "HEAD").read_text().strip()
+            if done.returncode == 0:
+                self._keep_index(head)
+                return Picked(head)
+            stopped = self.git_dir / "CHERRY_PICK_HEAD"
+            if stopped.exists() and (paths := self._conflicted_paths()):
+                return Picked(head, stopped.read_text().strip(), paths)
+            if "promisor" not in done.stderr:
+                raise GitError(f"git cherry-pick failed: {done.stderr.strip()[-600:]}")
+        made = int(self.repository.git("rev-list", "--count", f"{base}..{head}"))
+        return Picked(head, shas[min(made, len(shas) - 1)])
 
     def export(self, heads: Sequence[str], base: str) -> None:
         """Copy the commits after `base` into the user's repository, as one pack."""

@@ -1,6 +1,6 @@
 """Does this sequence of commits apply on the branch? A fast estimate, and git's own answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -32,25 +32,27 @@ class QuickTrials:
         return self.base_files.get(file) or self._start.get(file)
 
     def conflict(self, commits: Sequence[int]) -> Conflict | None:
-        failed, _ = self._run(commits)
-        return Conflict(failed[0].commit, tuple(change.path for change in failed)) if failed else None
+        """It names only the first file in conflict."""
+        change = next(self._failures(commits, {}), None)
+        return Conflict(change.commit, (change.path,)) if change else None
 
     def certain_conflict(self, commits: Sequence[int]) -> Conflict | None:
         """A conflict that no way of aligning the lines avoids, so that git need not be asked."""
         if b"merge" in self._blobs.text(self.base_files.get(".gitattributes")):
             return None
-        failed, state = self._run(commits)
+        state: dict[str, str | None] = {}
+        failed = list(self._failures(commits, state))
         paths = tuple(c.path for c in failed if self._is_certain(c, state.get(c.file, self.on_base(c.file))))
         return Conflict(failed[0].commit, paths) if paths else None
 
-    def _run(self, commits: Sequence[int]) -> tuple[list[Change], dict[str, str | None]]:
-        state: dict[str, str | None] = {}
+    def _failures(self, commits: Sequence[int], state: dict[str, str | None]) -> Iterator[Change]:
+        """The changes that conflict, of the first commit that has any."""
         for commit in commits:
-            if failed := [
-                change for change in self._history.changes[commit] if not self._apply(change, state)
-            ]:
-                return failed, state
-        return [], state
+            failed = (change for change in self._history.changes[commit] if not self._apply(change, state))
+            if first := next(failed, None):
+                yield first
+                yield from failed
+                return
 
     def _is_certain(self, change: Change, ours: str | None) -> bool:
         if not (change.old and change.new and self._blobs.text(ours)):

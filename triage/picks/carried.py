@@ -15,7 +15,7 @@ from triage.picks.catalog import Catalog
 from triage.picks.records import Carried, State
 
 # The share of a commit's changed lines that a branch commit must have, by how firmly it names that commit.
-_NEEDED = {"trailer": 0.2, "title": 0.3, "sha": 0.5, "pr-number": 0.5}
+_NEEDED = {"trailer": 0.1, "title": 0.3, "sha": 0.5, "pr-number": 0.5}
 _NEEDED_UNNAMED = 0.85
 _NEEDED_TO_REVERT = 0.8
 _FEW_LINES = 8  # so few can match by chance
@@ -44,25 +44,27 @@ class Lines:
         return len(self & other) / len(self) if len(self) else 0.0
 
 
-def changed_lines(blobs: Blobs, changes: Iterable[Change]) -> Lines:
+def changed_lines(blobs: Blobs, changes: Sequence[Change]) -> Lines:
+    """Where no line tells, as for a binary file or a change of layout, the whole file stands for one."""
     net: Counter[int] = Counter()
     for change in changes:
-        counts: Counter[object] = Counter()
         before, after = blobs.lines(change.old), blobs.lines(change.new)
         for hunk in blobs.hunks(change.old, change.new):
-            counts.update(_squeezed(after[hunk.new_start : hunk.new_end]))
-            counts.subtract(_squeezed(before[hunk.old_start : hunk.old_end]))
-        if not any(counts.values()):  # binary, renamed, or only moved about
-            counts = Counter({(change.path, change.new): 1, (change.old_path, change.old): -1})
-        net.update({hash((change.file, line)): count for line, count in counts.items()})
+            net.update(_keys(change.file, after[hunk.new_start : hunk.new_end]))
+            net.subtract(_keys(change.file, before[hunk.old_start : hunk.old_end]))
+    has_lines = any(net.values())
+    for change in changes:
+        if not has_lines or not blobs.hunks(change.old, change.new):
+            net[hash((change.path, change.new))] += 1
+            net[hash((change.old_path, change.old))] -= 1
     return Lines(
         frozenset(key for key, count in net.items() if count > 0),
         frozenset(key for key, count in net.items() if count < 0),
     )
 
 
-def _squeezed(lines: Iterable[bytes]) -> list[bytes]:
-    return [b"".join(line.split()) for line in lines if is_significant(line)]
+def _keys(file: str, lines: Iterable[bytes]) -> list[int]:
+    return [hash((file, b"".join(line.split()))) for line in lines if is_significant(line)]
 
 
 def find_carried(source: History, branch: History, catalog: Catalog, blobs: Blobs) -> dict[int, Carried]:

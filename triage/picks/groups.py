@@ -13,6 +13,7 @@ from triage.progress import Progress
 _ADVICE = {
     "excluded": "It needs an excluded commit. Resolve the conflict by hand, or drop --exclude.",
     "diverged": "The branch's own changes are in its way, or in a prerequisite's. Backport it by hand.",
+    "unreadable": "Git needs a file that this partial clone lacks. Clone it without --filter.",
     "unresolved": "No set of earlier commits was found with which it applies. Backport it by hand.",
 }
 _EXPLAINED_MEMBERS = 40  # in a larger group, only prerequisites get the conflict that calls for them
@@ -125,6 +126,7 @@ class Grouper:
         if self._excluded:
             order, unsolved = self._without_excluded(order[0]) or (order, unsolved)
         conflict = self._workspace.git.conflict(order) or self._conflict_with_others(order)
+        unsolved = unsolved if conflict.paths else Unsolved("unreadable")
         at = self._workspace.catalog.pick(conflict.commit)
         blocked = Blocked(at, conflict.paths, unsolved.cause, self._advice(unsolved))
         return Group([self._member(commit) for commit in order], "conflicts", blocked=blocked)

@@ -7,7 +7,7 @@ from triage.history.commits import Commit
 
 Role = Literal["requested", "prerequisite", "suggested"]
 Status = Literal["applies", "conflicts", "verified", "failed"]
-Cause = Literal["limit", "excluded", "diverged", "unresolved"]
+Cause = Literal["limit", "excluded", "diverged", "unresolved", "unreadable"]
 State = Literal["carried", "adapted", "named-only", "reverted"]
 WarningKind = Literal["llvm-pin", "missing-symbol", "follow-up", "revert"]
 Severity = Literal["high", "medium", "low"]

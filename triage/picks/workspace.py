@@ -14,7 +14,7 @@ from triage.history.blame import OLDER, Blame
 from triage.history.blobs import Blobs
 from triage.history.changes import History
 from triage.history.repository import Repository
-from triage.history.sandbox import PARTIAL_CLONE, Sandbox
+from triage.history.sandbox import Sandbox
 from triage.history.trials import GitTrials, QuickTrials, SureTrials
 from triage.picks.carried import find_carried
 from triage.picks.catalog import Catalog
@@ -62,7 +62,7 @@ class Workspace:
         if self.repository.run("config", "--get-regexp", r"^remote\..*\.promisor$", check=False).stdout:
             blobs = [change.old for changes in self.history.changes for change in changes if change.old]
             if 20 * sum(not self.blobs.has(blob) for blob in blobs) > len(blobs):
-                raise BadInput(f"{self.repository.path} lacks the contents of older files. {PARTIAL_CLONE}")
+                raise BadInput(f"{self.repository.path} is a partial clone. Clone it without --filter.")
 
     def has(self, author: int) -> bool:
         """Whether the branch has the lines of this author."""
@@ -70,7 +70,7 @@ class Workspace:
 
 
 def _memory() -> Cache | None:
-    """Git makes and deletes dozens of files for each pick. On a disk, and more so on NFS, that is the cost."""
+    """Git makes and deletes dozens of files for each pick. That is slow on a disk or NFS."""
     folder = _SHARED_MEMORY / f"triage-{os.getuid()}"
     with contextlib.suppress(OSError):
         if shutil.disk_usage(_SHARED_MEMORY).free >= _MEMORY_NEEDED:
