@@ -1,0 +1,70 @@
+"""Adds a TODO comment that points at the report. No other byte of the file changes."""
+
+import ast
+import codecs
+import os
+import re
+import warnings
+from pathlib import Path
+
+from triage.files import write_atomic
+from triage.reports.text import one_line
+
+MARK = b"TODO(triage)"
+_TODO = re.compile(r"^# TODO\(triage\).*\n", re.MULTILINE)
+_ENCODING_LINE = re.compile(rb"^(?:#!|[ \t\f]*#.*coding[:=])")
+
+
+def annotate(file: Path, function: str, summary: str, report: Path) -> bool:
+    """Put the comment above `function`, or else above the first statement. False if the file has one."""
+    data = file.read_bytes()
+    if MARK in data or b"\0" in data:  # Python reads no UTF-16, and an ASCII line would ruin such a file
+        return False
+    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    lines = data[len(mark) :].splitlines(keepends=True)
+    ending = next((match[0] for line in lines if (match := re.search(rb"\r\n|\r|\n", line))), b"\n")
+    text = one_line(f": {summary}; see {os.path.relpath(report, file.parent)}").encode(
+        "ascii", "backslashreplace"
+    )
+    lines.insert(_place(data, lines, function), b"# " + MARK + text + ending)
+    _replace(file, mark + b"".join(lines))
+    return True
+
+
+def todo_line(text: str) -> int | None:
+    match = _TODO.search(text)
+    return text.count("\n", 0, match.start()) + 1 if match else None
+
+
+def without_todo(text: str) -> str:
+    return _TODO.sub("", text, count=1)
+
+
+def _place(data: bytes, lines: list[bytes], function: str) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            body = ast.parse(data).body
+    except (SyntaxError, ValueError, RecursionError):
+        body = []
+    for node in reversed(body):
+        if isinstance(node, ast.FunctionDef) and node.name == function:
+            line = min(item.lineno for item in (node, *node.decorator_list)) - 1
+            while node.decorator_list and not lines[line].lstrip().startswith(
+                b"@"
+            ):  # as in `@(` on its own line
+                line -= 1
+            return line
+    # A shebang and an encoding only count on the first two lines.
+    kept = [
+        at + 1
+        for at, line in enumerate(lines[:2])
+        if _ENCODING_LINE.match(line) and line.endswith((b"\n", b"\r"))
+    ]
+    return max(kept, default=0)
+
+
+def _replace(file: Path, data: bytes) -> None:
+    mode = file.stat().st_mode
+    write_atomic(file, data)
+    file.chmod(mode)

@@ -1,0 +1,1 @@
+"""Static review: follows values through the source, and runs none of it."""

@@ -1,0 +1,1 @@
+"""The review's rules. Each takes a traced launch or function and yields findings."""

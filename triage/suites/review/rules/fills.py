@@ -1,0 +1,141 @@
+"""Fill values that change a reduction or a stencil, and rows that hold nothing but fill."""
+
+import math
+from collections.abc import Iterator
+
+from triage.suites.findings import Confidence
+from triage.suites.review.algebra import margin, polynomial
+from triage.suites.review.rules.context import Context
+from triage.suites.review.rules.padding import Axis, Padding, padding, reduced_axis
+from triage.suites.review.tiles import (
+    CASTS,
+    buffer_names,
+    conditions,
+    lanes,
+    loads_behind,
+    mask_of,
+    moved_axes,
+)
+from triage.suites.review.traces import Hit, Launch
+from triage.suites.review.values import Value, number, walk
+
+_HUGE = 1e4  # such a fill stands for infinity, as it must in fp16
+_WORDS = {"sum": "sum", "max": "maximum", "argmax": "maximum", "min": "minimum", "argmin": "minimum"}
+
+
+def reduction_fills(launch: Launch, context: Context) -> Iterator[Hit]:
+    for reduction in launch.calls(*_WORDS):
+        found = padding(reduction.args[0], reduced_axis(reduction))
+        if not found.known or not found.source or _is_neutral(found, reduction):
+            continue
+        held = "a value that is not 0" if found.value is None else f"{found.value:g}"
+        reason = f"The lanes masked here hold {held} when they reach the {_WORDS[reduction.data]} on line {reduction.site.line}."
+        yield Hit("wrong-fill", found.source.site, "high" if found.always else "medium", reason)
+
+
+def stencil_fills(launch: Launch, context: Context) -> Iterator[Hit]:
+    for store in launch.calls("store"):
+        # A `where` or a reduction on the way decides for itself what the fill does.
+        direct = walk(
+            store.args[1:2], lambda value: value.op == "param" or value.calls("load", "where", "dot", *_WORDS)
+        )
+        loads = [value for value in direct if value.calls("load") and value.args]
+        for load in loads:
+            if (cut := _stricter(load, store)) and any(
+                _are_neighbours(load, other, store) for other in loads
+            ):
+                fill = other.text if (other := load.argument(2, "other")) else "an undefined value"
+                reason = (
+                    f"Where `{cut.text}` fails, this neighbour in {buffer_names(load.args[0])} is {fill}, "
+                    f"and line {store.site.line} stores the result there all the same."
+                )
+                yield Hit("wrong-fill", load.site, "medium", reason)
+
+
+def masked_rows(launch: Launch, context: Context) -> Iterator[Hit]:
+    for difference in launch.values:
+        if difference.op != "Sub":
+            continue
+        for maximum in _unguarded_maxima(difference.args[1]):
+            if found := _empty_row(maximum.args[0], reduced_axis(maximum)):
+                reason = f"If {found[1]}, the maximum on line {maximum.site.line} is -inf, and -inf minus -inf is NaN."
+                yield Hit("masked-row", maximum.site, found[0], reason)
+
+
+def _is_neutral(found: Padding, reduction: Value) -> bool:
+    if reduction.data == "sum":
+        return found.value == 0
+    if found.value is None:
+        return False
+    if "max" in reduction.data:
+        return found.value <= -_HUGE or (found.value <= 0 and _is_not_negative(reduction.args[0]))
+    return found.value >= _HUGE
+
+
+def _is_not_negative(value: Value) -> bool:
+    if value.op == "after" or value.calls(*CASTS, "where"):
+        return _is_not_negative(value.args[0 if value.calls(*CASTS) else 1])
+    if value.calls("maximum"):
+        return any(map(_is_not_negative, value.args))
+    square = value.op == "Mult" and value.args[0].key == value.args[1].key
+    known = number(value)
+    return (
+        square
+        or value.calls("abs", "exp", "exp2", "sqrt", "sigmoid", "arange")
+        or (known is not None and known >= 0)
+    )
+
+
+def _stricter(load: Value, store: Value) -> Value | None:
+    """A condition of the load's mask that the store's mask does not imply."""
+    granted = [known for part in conditions(mask_of(store)) if (known := margin(part))]
+    for part in conditions(mask_of(load)):
+        needed = margin(part)
+        if needed and lanes(part):
+            gaps = [(needed - known).value for known in granted]
+            if not any(gap is not None and gap >= 0 for gap in gaps):
+                return part
+    return None
+
+
+def _are_neighbours(load: Value, other: Value, store: Value) -> bool:
+    pointers = load.args[0], other.args[0]
+    shift = polynomial(pointers[0]) - polynomial(pointers[1])
+    if shift.value is None and _stricter(other, store):  # masks that split one tile between several places
+        return False
+    varying = {item.key for item in walk(pointers) if lanes(item) or item.calls("load")}
+    return (
+        buffer_names(pointers[0]) == buffer_names(pointers[1])
+        and shift.value != 0
+        and not shift.unknowns & varying
+    )
+
+
+def _unguarded_maxima(value: Value) -> list[Value]:
+    """The row maxima that `value` is, unless a `where` or a finite floor keeps it from -inf."""
+    if value.calls("max") and value.args:
+        return [value]
+    if moved_axes(value) or (value.calls(*CASTS) and value.args):
+        return _unguarded_maxima(value.args[0])
+    if value.calls("maximum") and all(padding(side, 0).value in (None, -math.inf) for side in value.args):
+        return [maximum for side in value.args for maximum in _unguarded_maxima(side)]
+    return []
+
+
+def _empty_row(tile: Value, axis: Axis) -> tuple[Confidence, str] | None:
+    for item in walk([tile], lambda value: value.op == "param" or value.calls("load", "dot", *_WORDS)):
+        if item.calls("load") and number(item.argument(2, "other")) == -math.inf:
+            mask = mask_of(item)
+        elif item.calls("where") and -math.inf in map(number, item.args[1:]):
+            mask = item.args[0]
+        else:
+            continue
+        parts = conditions(mask)
+        if by_data := [part for part in parts if loads_behind(part)]:
+            return "medium", f"`{by_data[0].text}` is false for a whole row, which the data decides"
+        windows = [part for part in parts if len({lane.axis for lane in lanes(part)}) > 1]
+        if len(windows) > 1 or any(inner.calls("abs") for inner in walk(windows)):
+            return "medium", "a row's window lies outside this block"
+        if axis and mask and not windows and any(lane.axis not in (axis, None) for lane in lanes(mask)):
+            return "low", "a row lies past the end"
+    return None

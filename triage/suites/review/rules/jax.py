@@ -1,0 +1,118 @@
+"""JAX: 64-bit types that are silently narrowed, updates that are lost, and branches on traced values."""
+
+import re
+from collections.abc import Iterator
+
+from triage.suites.review.traces import Hit, Trace
+from triage.suites.review.values import Value, passed, remembered, walk
+
+ENABLES_X64 = re.compile(
+    r"^[^#\n]*(?:enable_x64['\"]\s*\]?\s*[,=]\s*(?:val\s*=\s*)?['\"]?(?:True|1)|enable_x64\s*=\s*True"
+    r"|\benable_x64\((?:True)?\))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WIDE = ("float64", "int64", "uint64", "complex128", "double")
+_AT_METHODS = ("set", "add", "subtract", "multiply", "mul", "divide", "power", "min", "max", "apply")
+_STATIC_ATTRIBUTES = ("shape", "ndim", "dtype", "size")
+_STATIC_CALLS = ("len", "isinstance", "type", "hasattr", "callable", "ndim", "shape", "size", "issubdtype")
+
+
+def wide_types(trace: Trace) -> Iterator[Hit]:
+    """For code that runs without `jax_enable_x64`."""
+    for call in trace.values:
+        if call.op == "call" and (call.path.startswith("jax.") or (call.calls("astype") and _is_jax(call))):
+            named = [call.path, *(item.data for item in call.inputs if item.op in ("global", "const"))]
+            for name in named:
+                if isinstance(name, str) and (kind := name.rpartition(".")[2]) in _WIDE:
+                    reason = f"Nothing sets `jax_enable_x64`, so JAX narrows this {kind} to half its width."
+                    yield Hit("jax-x64", call.site, "high", reason)
+
+
+def lost_updates(trace: Trace) -> Iterator[Hit]:
+    # A call that stands as a statement is there for its effect, unless JAX makes it pure.
+    effects = [value for value in trace.discarded if value.op == "call" and not _is_pure(value)]
+    used = set(
+        walk(trace.kept + effects, lambda value: value.op == "attr" and value.data in _STATIC_ATTRIBUTES)
+    )
+    updates = [value for value in trace.values if _is_at_update(value)]
+    updates += [value for value in trace.updates if _is_jax(value.args[0]) or _is_argument(value.args[0])]
+    updates += [
+        value for value in trace.discarded if value.calls("sort", "dynamic_update_slice") and _is_jax(value)
+    ]
+    lost = [value for value in updates if value not in used]
+    # Of a chain of lost updates, the last one shows where the result was dropped.
+    earlier = set(
+        walk(
+            (item for value in lost for item in value.inputs), lambda value: value.op in ("carried", "param")
+        )
+    )
+    for value in lost:
+        if value not in earlier:
+            reason = f"JAX arrays never change in place, and nothing uses the result of `{value.text}`."
+            sure = value.op == "call" or _is_jax(value.args[0])
+            yield Hit("jax-lost-update", value.site, "high" if sure else "medium", reason)
+    for target in trace.item_writes:
+        if _is_array(target.args[0]):
+            reason = f"`{target.text}` is assigned to, which a JAX array refuses with a TypeError."
+            yield Hit("jax-lost-update", target.site, "high", reason)
+
+
+def traced_branches(trace: Trace) -> Iterator[Hit]:
+    conversions = [value for value in trace.values if value.calls("bool") and value.path == "bool"]
+    for test in trace.tests + conversions:
+        if source := _traced_source(test):
+            reason = (
+                f"`{test.text}` needs a Python value, but depends on {_described(source)}, which is traced."
+            )
+            yield Hit("jax-traced-branch", test.site, "high", reason)
+
+
+def _described(source: Value) -> str:
+    return f"`{source.data}`" if source.data.isidentifier() else str(source.data)
+
+
+@remembered
+def _traced_source(value: Value) -> Value | None:
+    if value.op == "traced":
+        return None if value.args[0].op == "function" else value
+    static = value.op in ("Is", "IsNot", "In", "NotIn") or value.calls(*_STATIC_CALLS)
+    if static or (value.op == "attr" and value.data in _STATIC_ATTRIBUTES) or value.op == "counter":
+        return None
+    return next(filter(None, map(_traced_source, value.inputs)), None)
+
+
+@remembered
+def _is_jax(value: Value) -> bool:
+    """Whether JAX made it or traces it."""
+    if value.op == "attr" and value.data in _STATIC_ATTRIBUTES:
+        return False
+    if value.path.startswith(("numpy.", "torch.")) or value.calls(*_STATIC_CALLS, "list", "dict", "tolist"):
+        return False
+    return value.op == "traced" or value.path.startswith("jax.") or any(map(_is_jax, value.inputs))
+
+
+def _is_array(value: Value) -> bool:
+    """Whether it is surely an array of JAX, and not a list or dict that holds some."""
+    while value.op in ("carried", "after"):
+        value = value.args[0]
+    if value.op == "traced":
+        return passed(value).op not in ("tuple", "unknown")
+    is_arithmetic = value.op in ("Add", "Sub", "Mult", "Div", "MatMult") and any(map(_is_array, value.args))
+    return value.path.startswith("jax.numpy.") or _is_at_update(value) or is_arithmetic
+
+
+def _is_argument(value: Value) -> bool:
+    while value.op == "carried":
+        value = value.args[0]
+    return value.op == "param"
+
+
+def _is_at_update(value: Value) -> bool:
+    if not value.calls(*_AT_METHODS) or value.path or value.args[0].op != "index":
+        return False
+    owner = value.args[0].args[0]
+    return owner.op == "attr" and owner.data == "at"
+
+
+def _is_pure(call: Value) -> bool:
+    return _is_at_update(call) or call.calls("sort") or call.path.startswith(("jax.numpy.", "jax.lax."))

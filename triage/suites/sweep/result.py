@@ -1,0 +1,94 @@
+"""A finished sweep: what is saved of it, and the verdicts that the report and the JSON show."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from triage.builds.releases import as_version
+from triage.errors import TriageError
+from triage.runs import Run, Versioned
+from triage.suites.review.reader import Review
+from triage.suites.sweep.changes import Baseline, Change, find_changes
+from triage.suites.sweep.plan import DEFAULT_CONFIGS, PRECISIONS, SweepTable
+from triage.suites.sweep.records import SweepRecord
+from triage.suites.sweep.verdicts import Group, Row, confirm, group_errors, judge
+from triage.targets import DEFAULT_TARGET
+
+KIND = "sweep"
+# What a change of Triton can cause. The rest are faults of the kernel under every release.
+_FOLLOWED_UP = ("compiler", "compile-error", "resources", "device-fault", "signal", "exception")
+
+
+class Summary(Versioned):
+    """All that a report needs, so that a saved run opens without its suite."""
+
+    record: SweepRecord
+    review: Review
+    baseline: Baseline | None = None
+    path: str  # as the user named the suite
+    command: str
+
+    def save(self, run: Run) -> None:
+        run.save("summary", "summary", self)
+
+    @classmethod
+    def load(cls, run: Run) -> "Summary":
+        summary = run.load("summary", "summary", cls)
+        if summary is None:
+            raise TriageError(
+                f"The run {run.id} is not a finished sweep. Run its command again to finish it."
+            )
+        return summary
+
+
+@dataclass(frozen=True)
+class Sweep:
+    record: SweepRecord
+    review: Review
+    rows: list[Row]
+    groups: list[Group]
+    baseline: Baseline | None
+    changes: list[Change]
+
+
+def conclude(summary: Summary) -> Sweep:
+    rows = judge(summary.record, summary.review.findings)
+    groups = group_errors(rows)
+    for group in groups:
+        name, framework, variant = group.members[0]
+        if (
+            framework == "triton"
+            and group.cause in _FOLLOWED_UP
+            and (group.site or group.cause != "exception")
+        ):
+            group.command = _bisect_command(summary, name, variant, group.cause, [])
+    changes = find_changes(summary.baseline.rows, rows) if summary.baseline else []
+    for change in changes:
+        if (
+            summary.baseline
+            and summary.baseline.triton != summary.record.triton
+            and change.framework == "triton"
+        ):
+            change.command = _command_between(summary, summary.baseline.triton, change)
+    review = replace(summary.review, findings=confirm(summary.review.findings, rows))
+    return Sweep(summary.record, review, rows, groups, summary.baseline, changes)
+
+
+def _command_between(summary: Summary, before: str, change: Change) -> str | None:
+    if change.kind not in ("broken", "fixed"):
+        return None
+    good, bad = (before, summary.record.triton)[:: 1 if change.kind == "broken" else -1]
+    versions = as_version(good), as_version(bad)
+    is_fix = versions[0] > versions[1] if versions[0] and versions[1] else change.kind == "fixed"
+    cause = (change.cause_after if change.kind == "broken" else change.cause_before) or "any"
+    ends = ["--good", good, "--bad", bad, *(["--find", "fix"] if is_fix else [])]
+    return _bisect_command(summary, change.name, change.variant, cause, ends)
+
+
+def _bisect_command(summary: Summary, name: str, variant: str, cause: str, ends: list[str]) -> str:
+    record = summary.record
+    test = ["triage", "sweep", summary.path, "--only", name, "--framework", "triton"]
+    test += ["--precision", variant] if variant in PRECISIONS else []
+    test += ["--preset", record.preset] if record.preset != SweepTable().preset else []
+    test += ["--autotune", str(record.autotune or "full")] if record.autotune != DEFAULT_CONFIGS else []
+    test += ["--target", record.target] if record.target != DEFAULT_TARGET else []
+    return shlex.join(["triage", "bisect", *ends, "--", *test, "--test-for", cause])

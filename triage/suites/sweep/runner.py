@@ -1,0 +1,213 @@
+"""Runs a sweep: a process for each kernel, precision and stage. Each result is saved when it is made."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from triage import process
+from triage.builds.build import Build
+from triage.errors import Untestable
+from triage.probes.correctness import INTERPRETER_ENV, interpreter_requirements
+from triage.probes.lab import Lab, Worked
+from triage.runs import Run
+from triage.suites.annotate import todo_line
+from triage.suites.layout import Kernel, Suite
+from triage.suites.review.rules.jax import ENABLES_X64
+from triage.suites.review.sources import Project
+from triage.suites.sweep.plan import Request, entry_line
+from triage.suites.sweep.records import Error, KernelRecord, Observation, Site, Stage, SweepRecord
+
+# Kernels run side by side, so none may take every core or all of the GPU's memory.
+_ONE_CORE = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_JAX_ENV = {
+    "JAX_PLATFORMS": "cpu",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_TRACEBACK_FILTERING": "off",
+}
+
+
+class _Saved(BaseModel):
+    """Its lines are counted without the TODO of `--annotate`, so that adding one does not outdate it."""
+
+    observations: list[Observation]
+
+
+@dataclass(frozen=True)
+class _Job:
+    kernel: Kernel
+    precision: str  # empty for a kernel file, whose cases name their own types
+
+    @property
+    def name(self) -> str:
+        return f"{self.kernel.name} {self.kernel.framework} {self.precision}".strip()
+
+
+def run_sweep(lab: Lab, run: Run, request: Request, suite: Suite, build: Build | None) -> SweepRecord:
+    kernels = sorted(
+        (kernel for kernel in suite.kernels if kernel.runnable), key=lambda k: k.framework != "triton"
+    )
+    jobs = [
+        _Job(kernel, precision)
+        for kernel in kernels
+        for precision in (request.precisions if kernel.info else [""])
+    ]
+    # A timing run that shares this cache must not meet sixteen kernels on its GPU.
+    with lab.executor.hold_gpu() if request.gpu else contextlib.nullcontext(), lab.cache.scratch() as compiled:
+        runner = _Runner(lab, run, request, suite, build, compiled)
+        seen = runner.run_all(jobs)
+    project = Project()
+    records = [
+        KernelRecord(
+            name=kernel.name,
+            framework=kernel.framework,
+            file=suite.relative(kernel.file),
+            line=entry_line(project, kernel),
+            observations=[observation for job in own for observation in seen[job.name]],
+        )
+        for kernel, own in itertools.groupby(jobs, lambda job: job.kernel)
+    ]
+    return SweepRecord(
+        **request.model_dump(include=set(SweepRecord.model_fields) - {"kernels"}), kernels=records
+    )
+
+
+class _Runner:
+    def __init__(
+        self, lab: Lab, run: Run, request: Request, suite: Suite, build: Build | None, compiled: Path
+    ) -> None:
+        self._lab, self._run, self._request, self._suite, self._build = lab, run, request, suite, build
+        self._compiled = compiled
+        self._project = Project()
+
+    def run_all(self, jobs: list[_Job]) -> dict[str, list[Observation]]:
+        saved = {job.name: self._run.load("job", job.name, _Saved) for job in jobs}
+        seen = {name: found.observations for name, found in saved.items() if found}
+        waiting = [job for job in jobs if job.name not in seen]
+        if len(waiting) < len(jobs):
+            self._lab.progress.note(
+                f"{len(jobs) - len(waiting)} of {len(jobs)} results are from the saved run; --fresh runs all."
+            )
+        finished = itertools.count(len(jobs) - len(waiting) + 1)
+
+        def work(job: _Job, *, alone: bool = False) -> _Job | None:
+            observations = seen[job.name] = self._observe(job)
+            if not alone and self._lab.settings.jobs > 1 and any(map(_was_crowded_out, observations)):
+                return job
+            self._shift_lines(observations, lambda line, todo: line - (line > todo))
+            self._run.save("job", job.name, _Saved(observations=observations))
+            self._lab.progress.status(f"{next(finished)} of {len(jobs)} done; the last was {job.name}")
+            return None
+
+        for crowded in filter(None, process.in_parallel(work, waiting, self._lab.settings.jobs)):
+            work(crowded, alone=True)
+        for observations in seen.values():
+            self._shift_lines(observations, lambda line, todo: line + (line >= todo))
+        return seen
+
+    def _observe(self, job: _Job) -> list[Observation]:
+        if job.kernel.info and self._request.preset not in job.kernel.info.parameters:
+            return [
+                Observation(
+                    stage="jax" if job.kernel.framework == "jax" else "gpu",
+                    variant=job.precision,
+                    untestable=f"it has no preset {self._request.preset}",
+                )
+            ]
+        if job.kernel.framework == "jax":
+            return self._stage(job, "jax")
+        if self._request.gpu:
+            return self._stage(job, "gpu")
+        compiled = self._stage(job, "compile")
+        hung = any(seen.error and seen.error.stage == "timeout" for seen in compiled)
+        return compiled if hung or self._request.compile_only else compiled + self._stage(job, "interpreter")
+
+    def _stage(self, job: _Job, stage: Stage) -> list[Observation]:
+        started = time.monotonic()
+        try:
+            worked = self._work(job, stage)
+        except Untestable as reason:
+            return [Observation(stage=stage, variant=job.precision, untestable=str(reason))]
+        observations = _observations(worked, stage, job.precision)
+        for seen in observations:
+            seen.seconds = (time.monotonic() - started) / len(observations)
+            for site in seen.sites:
+                site.file = self._suite.relative(Path(site.file))
+        return observations
+
+    def _work(self, job: _Job, stage: Stage) -> Worked:
+        kernel, request, lab = job.kernel, self._request, self._lab
+        benchmark: dict[str, Any] = {}
+        if kernel.info:
+            sizes = kernel.info.parameters[request.preset]
+            benchmark = {
+                "root": request.root,
+                "info": kernel.info.model_dump(),
+                "precision": job.precision,
+                "sizes": sizes,
+            }
+        if stage == "jax":
+            unset = {name: value for name, value in _JAX_ENV.items() if name not in os.environ | lab.env}
+            arguments = benchmark | {"file": str(kernel.file), "x64": self._runner_sets_x64()}
+            return lab.work(None, "sweep.jax_job", arguments, env=_ONE_CORE | unset)
+        arguments = {
+            "stage": stage,
+            "target": request.target,
+            "configs": request.autotune,
+            "file": str(kernel.file),
+            "compiled": str(self._compiled),
+            "benchmark": benchmark and benchmark | {"small": request.sizes.get(kernel.name, {})},
+        }
+        options: dict[str, Any] = {"env": _ONE_CORE | {"TRITON_INTERPRET": "0"}, "needs_gpu": stage == "gpu"}
+        if stage == "interpreter" and self._build:
+            numpy = interpreter_requirements(lab, replace(self._build, revision=request.triton))
+            options = {"env": _ONE_CORE | INTERPRETER_ENV, "requirements": numpy}
+        return lab.work(self._build, "sweep.triton_job", arguments, **options)
+
+    def _runner_sets_x64(self) -> bool:
+        """As npbench's does, unless this suite has a runner of its own that does not."""
+        runners = [file for file in self._suite.all_sources if file.name == "jax_framework.py"]
+        return all(ENABLES_X64.search(self._project.text(file)) for file in runners)
+
+    def _shift_lines(self, observations: list[Observation], shifted: Callable[[int, int], int]) -> None:
+        for site in (site for seen in observations for site in seen.sites):
+            if todo := todo_line(self._project.text(self._suite.root / site.file)):
+                site.line = shifted(site.line, todo)
+
+
+def _observations(worked: Worked, stage: Stage, variant: str) -> list[Observation]:
+    latest = {record["variant"]: record for record in worked.values("observation")}
+    if len(latest) > 1:  # a kernel file that loaded, and went on to its cases
+        del latest[""]
+    observations = [
+        Observation(stage=stage, **record) for record in latest.values() or [{"variant": variant}]
+    ]
+    if not observations[-1].finished:
+        observations[-1].error = _ending(worked, stage)
+    return observations
+
+
+def _ending(worked: Worked, stage: Stage) -> Error:
+    """Why a worker ended before it had reported."""
+    result, launch = worked.result, worked.last("launch")
+    signature = result.signature or "the process exited before it had finished"
+    if result.outcome == "timeout":
+        kind = "timeout"
+    elif signature.startswith("used over"):
+        kind = "memory"
+    elif result.outcome == "crash":
+        kind = "compiler" if launch and stage != "interpreter" else "signal"
+    else:
+        kind = "exit"
+    return Error(signature=signature, detail=result.detail or "", stage=kind, site=launch and Site(**launch))
+
+
+def _was_crowded_out(seen: Observation) -> bool:
+    """Other kernels may have filled the GPU's memory."""
+    return seen.stage == "gpu" and seen.error is not None and "out of memory" in seen.error.signature.lower()

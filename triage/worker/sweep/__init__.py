@@ -1,0 +1,1 @@
+"""What runs in a sweep's child process: one kernel, against its reference."""

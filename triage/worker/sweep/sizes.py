@@ -1,0 +1,30 @@
+"""Reduces a preset's sizes for the interpreter."""
+
+import math
+from collections.abc import Iterator
+
+from triage.worker.channel import Json
+
+# The largest size at each step. None is a multiple of a block, so the last block is always partial.
+_LARGEST = (141, 75, 37, 19, 11, 7, 5)
+_KEPT = 3  # smaller numbers are rarely sizes: a radix, a channel count, a window
+
+
+def _is_size(value: object) -> bool:
+    return type(value) is int and value > _KEPT
+
+
+def ladder(preset: Json) -> Iterator[Json]:
+    """Ever smaller sizes. A common root shrinks large ones most, and keeps them in their order."""
+    top = max(filter(_is_size, preset.values()), default=0)
+    if top <= _LARGEST[0]:
+        yield preset
+    for largest in (largest for largest in _LARGEST if largest < top):
+        power = math.log(largest) / math.log(top)
+        yield {name: max(round(v**power), _KEPT) if _is_size(v) else v for name, v in preset.items()}
+
+
+def aligned(sizes: Json, preset: Json) -> Json:
+    """`sizes`, rounded up until each power of two that divides the preset's size divides it too."""
+    units = {name: value & -value for name, value in preset.items() if _is_size(value)}
+    return sizes | {name: -(-sizes[name] // unit) * unit for name, unit in units.items()}
