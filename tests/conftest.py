@@ -2,11 +2,17 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.fake_index import FakeIndex
+from triage.config import load_settings
+from triage.probes.lab import Lab
+from triage.progress import Silent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,3 +62,31 @@ def cli(tmp_path):
         return Ran(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture
+def index(monkeypatch):
+    """Pip's index is one on loopback, with tiny stand-ins for seven releases."""
+    served = FakeIndex(["2.3.1", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.3.1", "3.4.0"])
+    for name, value in served.env().items():
+        monkeypatch.setenv(name, value)
+    yield served
+    served.close()
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes a Python file that sees the revision's version as `version`."""
+
+    def write(body, name="script.py"):
+        head = "import os, sys, triton\nversion = triton.__version__\n"
+        (tmp_path / name).write_text(head + textwrap.dedent(body))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def lab(releases):
+    with Lab(load_settings(), Silent()) as opened:
+        yield opened
