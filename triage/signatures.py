@@ -66,7 +66,7 @@ def _exception(output: str) -> str | None:
         head, rest = _EXCEPTION.sub(r"\1", lines[start]), lines[start + 1 :]
         if not _WRAPPER.match(head):
             return head + rest[0] if rest and head.rstrip().endswith(":") else head
-        caret = next((index for index, line in enumerate(rest) if line.strip() == "^"), len(rest))
+        caret = max((index for index, line in enumerate(rest) if line.strip() == "^"), default=len(rest))
         message = next(iter(rest[caret + 1 :]), "")
         if message and not message.startswith(("The above exception", "During handling")):
             return re.sub(r"""^(\w+)\((["'])(.*)\2\)$""", r"\1: \3", message.strip())

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from triage.bisect import observe
 from triage.bisect.changes import Change, Findings, find_changes
+from triage.bisect.live import with_live
 from triage.bisect.request import Question, ScanRequest
 from triage.bisect.scan import in_order
 from triage.bisect.table import Row, build_rows, result_of
@@ -67,7 +68,7 @@ class Verdict:
         if subject and self.question.probes == ["correctness"] and not subject.has_cases and not self.results:
             return "a plain script has no reference, so only a GPU can compare its outputs"
         if self.findings.unclear:
-            return "the budget ended before every timing was clear of the threshold; raise --budget"
+            return "sampling ended before every timing was clear of the threshold; change --budget or --threshold"
         if self.findings.untimed and self.question.wants("perf") and not self.bundle:
             return "the generated code differs, and could not be timed"
         return None
@@ -160,6 +161,7 @@ def load_verdict(run: Run) -> Verdict:
     question, results = request.question, load_results(run)
     seen = [each for name in request.revisions if (each := run.load(observe.KIND, name, observe.Observed))]
     rows = build_rows(question, seen, results)
+    seen = [with_live(question, observed, results) for observed in seen]
     tried = {(timing.case, name) for each in results for timing in each.timings for name in timing.results}
     left = any(
         cell.launch
@@ -191,7 +193,7 @@ def _notes(seen: list[observe.Observed], rows: list[Row]) -> Iterator[str]:
             yield f"{recording.result.signature} The launches before that are reported."
     for row in rows:
         for cell in row.cells.values():
-            if cell.launch and (reason := _unplayable(cell)):
+            if cell.launch and not cell.launch.live and (reason := _unplayable(cell)):
                 yield f"{cell.launch.kernel} cannot be replayed, as {reason}. --live times it on a GPU."
         for result in (result for timing in row.timings for result in timing.results.values()):
             if result.outcome == "untestable":

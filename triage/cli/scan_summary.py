@@ -35,7 +35,7 @@ def _summarise(verdict: Verdict) -> None:
     if len(verdict.changes) > _SHOWN_CHANGES:
         say(f"  and {len(verdict.changes) - _SHOWN_CHANGES} more in the report")
     if verdict.findings.unclear:
-        say(f"  inconclusive: {len(verdict.findings.unclear)} steps lie too near the threshold")
+        say(f"  too near the threshold to call: {len(verdict.findings.unclear)}")
     for note in verdict.notes[:_SHOWN_NOTES]:
         say(f"Note: {note}", "dim")
 

@@ -21,6 +21,7 @@ MAX_CHANGES = 60
 class Line:
     case: str
     cells: list[str]
+    others: int = 0  # further cases with the same cells
 
 
 def write_report(
@@ -36,9 +37,9 @@ def write_report(
     plot = _plot(run, verdict, timed, launches, path)
     tables = {
         "time": _lines(verdict, timed, _time_cell),
-        "code": _lines(verdict, launches, _code_cell),
+        "code": _lines(verdict, [row for row in launches if _has_code(row)], _code_cell),
         **{
-            where: _lines(verdict, [row for row in verdict.rows if row.where == where], _outcome_cell)
+            where: _merged(_lines(verdict, [r for r in verdict.rows if r.where == where], _outcome_cell))
             for where in ("gpu", "interpreter")
         },
     }
@@ -77,6 +78,15 @@ def _lines(verdict: Verdict, rows: list[Row], cell: Callable[[Row, str], str]) -
     return lines
 
 
+def _merged(lines: list[Line]) -> list[Line]:
+    """One line for all cases that pass, or are untestable, in the same places. A failure keeps its own."""
+    alike: dict[tuple[str, ...], list[Line]] = {}
+    for line in lines:
+        quiet = set(line.cells) <= {"pass", "untestable", ""}
+        alike.setdefault(tuple(line.cells) if quiet else (line.case,), []).append(line)
+    return [Line(group[0].case, group[0].cells, len(group) - 1) for group in alike.values()]
+
+
 def _outcome_cell(row: Row, revision: str) -> str:
     return row.cells[revision].result.outcome
 
@@ -84,6 +94,11 @@ def _outcome_cell(row: Row, revision: str) -> str:
 def _time_cell(row: Row, revision: str) -> str:
     time, result = row.microseconds(revision), row.cells[revision].result
     return result.outcome if not result.passed else "not timed" if time is None else f"{time:,.1f}"
+
+
+def _has_code(row: Row) -> bool:
+    """A launch that was only seen live has no fingerprint."""
+    return all(binary.fingerprint for c in row.cells.values() if c.launch for binary in c.launch.usable)
 
 
 def _code_cell(row: Row, revision: str) -> str:

@@ -23,8 +23,10 @@ def main(channel: Channel, path: str, device: str, autotune: int | None, crashed
     for case in cases:
         names = subjects.phase_names(path, case)
         results = [crashed[case.name]] if case.name in crashed else list(_check(channel, path, case, device))
-        # A forward pass that raised leaves the backward pass unknown.
-        results += [untestable("the forward pass gave no result")] * (len(names) - len(results))
+        if len(results) < len(names):
+            results.append(
+                untestable("the forward pass failed") if results[0]["outcome"] != "untestable" else results[0]
+            )
         for name, result in zip(names, results, strict=True):
             channel.emit("case", [name, result])
     channel.emit("result", {"outcome": "pass"})
