@@ -16,6 +16,9 @@ from triage.errors import TriageError
 COMMANDS: tuple[str, ...] = (
     "bisect",
     "replay",
+    "explain",
+    "compare",
+    "tune",
     "cherry-pick-plan",
     "sweep",
     "review",

@@ -12,7 +12,11 @@ from triage.runs import Run
 # A run's kind, and the module of triage.cli that shows it.
 PRESENTERS = {
     "bisect": "scan_summary",
+    "explain": "explain_summary",
     "commits": "commit_summary",
+    "compare": "compare_summary",
+    "merge": "compare_summary",
+    "tune": "tune_summary",
     "sweep": "sweep",
 }
 

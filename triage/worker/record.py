@@ -4,6 +4,7 @@ import json
 import sys
 import sysconfig
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,18 @@ from triage.worker.tape import ReadsResults, Tape
 LIBRARIES = tuple(str(Path(str(module.__file__)).parent) + "/" for module in (torch, triton, triage))
 
 
-def main(channel: Channel, subject: Json, target: Json, blobs: str, options: Json, crashed: Json) -> None:
+def main(
+    channel: Channel,
+    subject: Json,
+    target: Json,
+    blobs: str,
+    options: Json,
+    crashed: Json,
+    make_recorder: Callable[..., Recorder] = Recorder,
+) -> None:
     versions.skip_installation_hash()
     gpu, tape, checks = Target(**target), Tape(Path(blobs)), list[Json]()
-    recorder = Recorder(channel, tape, gpu, Path(blobs), Options(**options), crashed)
+    recorder = make_recorder(channel, tape, gpu, Path(blobs), Options(**options), crashed)
     recorder.install()
     opened, ptxas = _watch_opened_files(), PtxasWatch()
     result: Json = {"outcome": "pass"}

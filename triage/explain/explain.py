@@ -1,0 +1,92 @@
+"""The whole of `triage explain`: from two revisions to a run that holds their explanation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from triage.bisect.request import Question
+from triage.builds.build import Build
+from triage.builds.releases import as_version
+from triage.builds.resolve import Revisions
+from triage.builds.revisions import is_prebuilt
+from triage.errors import BadInput, TriageError, Untestable
+from triage.explain.records import KIND, ExplainRequest, Explanation, Side
+from triage.explain.study import gather, judges_of
+from triage.explain.timing import time_or_bundle
+from triage.probes.bundles import add_results
+from triage.probes.lab import Lab
+from triage.runs import Run, start_run
+
+
+def run_explain(
+    lab: Lab,
+    revisions: Revisions,
+    question: Question,
+    names: tuple[str, str],
+    *,
+    cases: Sequence[str],
+    results: Sequence[Path],
+    bundle: Path | None,
+    fresh: bool,
+) -> Run:
+    good, bad = map(revisions.check, names)
+    if good == bad:
+        raise BadInput(f"{names[0]} and {names[1]} are one revision. Give a GOOD and a BAD that differ.")
+    has_repo = "repo" in lab.settings.model_fields_set or not (is_prebuilt(good) and is_prebuilt(bad))
+    repository = revisions.repository if has_repo else None
+    builds: dict[Side, Build] = {"good": _build(revisions, good), "bad": _build(revisions, bad)}
+    request = ExplainRequest(
+        question=question,
+        good=good,
+        bad=bad,
+        builds=[build.key for build in builds.values()],
+        cases=list(cases),
+        repo=repository and (repository.url or str(repository.path)),
+    )
+    with start_run(lab.cache, KIND, request, fresh=fresh) as run:
+        for path in results:
+            add_results(run, path)
+        explanation = gather(lab, run, builds)
+        run.save(KIND, "", explanation)
+        time_or_bundle(lab, run, explanation, bundle)
+        if repository:
+            lab.progress.status("Ranking the commits")
+            run.save(KIND, "", _with_rankings(revisions, run, request, explanation))
+        run.finish()
+    return run
+
+
+def _build(revisions: Revisions, name: str) -> Build:
+    try:
+        return revisions.get(name)
+    except Untestable as reason:
+        raise TriageError(f"{name} is untestable: {reason}. Name a revision near it.") from reason
+
+
+def _with_rankings(
+    revisions: Revisions, run: Run, request: ExplainRequest, explanation: Explanation
+) -> Explanation:
+    from triage.explain.likely import moving_ptxas, rank
+    from triage.explain.ranking import Clue
+    from triage.history.ranges import row_between
+
+    repository, ends = revisions.repository, []
+    for name in (request.good, request.bad):
+        tagged = (repository.find(f"v{name}") or repository.find(name)) if as_version(name) else None
+        if not (sha := tagged if is_prebuilt(name) else name):
+            note = f"No commits are ranked: {request.repo} has no tag for {name}. Fetch its tags."
+            return explanation.model_copy(update={"notes": [*explanation.notes, note]})
+        ends.append(sha)
+    commits = [link.commit for link in row_between(repository, *ends).links if link.commit]
+    ptxas = explanation.ptxas
+    movers = moving_ptxas(repository, commits, ptxas.get("good"), ptxas.get("bad"))
+    rankings = [
+        rank(
+            study.case,
+            Clue(study.parting, request.question.target, judge.fault(explanation.same_ptxas)),
+            commits,
+            movers,
+        )
+        for judge in judges_of(run, explanation.studies, request.question.threshold)
+        if (study := judge.study).deep and study.parting
+    ]
+    return explanation.model_copy(update={"rankings": rankings})

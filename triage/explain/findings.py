@@ -1,0 +1,215 @@
+"""One case's findings, in the words and figures that reports and JSON show."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+from triage.explain.judging import Fault, Judge, Likeness, launch_of, slower_than, timed_ratio
+from triage.explain.records import Side, Study, Variant, are_one_ptxas
+from triage.explain.stages import STAGE_NAMES
+from triage.explain.ways import changed_call
+from triage.probes.perf import Timing
+from triage.probes.records import Binary, Launch, Ptxas
+from triage.search.codegen import suspect
+
+RESOURCES = {"registers", "stack_bytes", "shared_bytes", "blocks_per_sm", "occupancy"}
+_LIKE: dict[Likeness | None, str] = {
+    "good": "like good",
+    "between": "in between",
+    "bad": "like bad",
+    None: "",
+}
+
+
+@dataclass(frozen=True)
+class Sides:
+    names: Mapping[Side, str]
+    ptxas: dict[Side, Ptxas]
+    old_ptxas_file: str | None = None
+
+    def short(self, side: Side) -> str:
+        name = self.names[side]
+        return name[:10] if len(name) == 40 and name.isalnum() else PurePath(name).name
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A variant, with what was seen of it."""
+
+    variant: Variant
+    change: str
+    microseconds: float | None
+    ratio: float | None  # over the bad side's time
+    outputs: str  # "same", "differ" or "not compared"
+    verdict: str
+    helps: bool
+
+    @property
+    def binary(self) -> Binary:
+        return self.variant.binary
+
+    def as_json(self) -> dict[str, Any]:
+        result = self.binary.result
+        return {
+            "evidence": "timing" if self.microseconds else "codegen",
+            "outcome": result.outcome,
+            "signature": result.signature,
+            **resources_json(self.binary),
+            "microseconds": self.microseconds,
+            "ratio": self.ratio and round(self.ratio, 4),
+            "outputs": self.outputs,
+        }
+
+
+def resources_json(binary: Binary) -> dict[str, Any]:
+    return binary.model_dump(include=RESOURCES) if binary.fingerprint else dict.fromkeys(sorted(RESOURCES))
+
+
+@dataclass(frozen=True)
+class Finding:
+    judge: Judge
+    sides: Sides
+    timings: Mapping[str, list[Timing]]
+
+    @property
+    def study(self) -> Study:
+        return self.judge.study
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.judge.fault(are_one_ptxas(self.sides.ptxas))
+
+    @property
+    def stage(self) -> str | None:
+        return self.study.parting.stage if self.study.parting else None
+
+    @property
+    def times(self) -> tuple[float | None, float | None]:
+        return self.judge.microseconds(self.study.good), self.judge.microseconds(self.study.bad)
+
+    @property
+    def what(self) -> str:
+        judge, study = self.judge, self.study
+        launches: dict[Side, Launch] = {"good": study.good, "bad": study.bad}
+        for side, launch in launches.items():
+            failure = next((r for r in (launch.result, judge.ran(launch)) if r.failed), None)
+            if failure or not launch.result.passed:
+                reason = (failure or launch.result).signature
+                return f"{'fails' if failure else 'is untestable'} under {self.sides.short(side)}: {reason}"
+        if study.good.fingerprint == study.bad.fingerprint:
+            return "the same machine code and launch"
+        found = suspect(judge.good, judge.bad) if judge.bad.result.passed else None
+        if not judge.ratio:
+            return f"{found[1] if found else 'other code with like resources'} (not timed)"
+        agrees = found and (found[0] == "regression") == (judge.ratio.value > 1)
+        times = "{:,.1f} to {:,.1f} µs".format(*self.times)
+        return f"{times} ({judge.ratio.value:.2f}x){f'; {found[1]}' if found and agrees else ''}"
+
+    @property
+    def where(self) -> str:
+        parting = self.study.parting
+        if not parting:
+            return "A side does not get through the compiler, so no stages are compared."
+        if not parting.stage:
+            return "The machine code and the launch are the same."
+        same = [STAGE_NAMES[stage] for stage in parting.same]
+        listed = " and ".join(filter(None, [", ".join(same[:-1]), *same[-1:]]))
+        before = f"{listed} {'are' if len(same) > 1 else 'is'} the same. " if same else ""
+        return f"{before}They part in {STAGE_NAMES[parting.stage]}."
+
+    @property
+    def whose(self) -> str | None:
+        ptxas, fault = self.sides.ptxas, self.fault
+        if len(ptxas) < 2:
+            return None
+        old, new = ptxas["good"].version, ptxas["bad"].version
+        if old == new:
+            flags = " Its flags differ." * (ptxas["good"].flags != ptxas["bad"].flags)
+            return f"{'Triton. ' * bool(fault)}Both use ptxas {old}, so no swap was run.{flags}"
+        if not self.swaps or not fault:
+            return f"ptxas goes from {old} to {new}."
+        words = {
+            "triton": f"Triton. ptxas is cleared: the change stays with the old one ({old}).",
+            "ptxas": f"ptxas. The change follows it from {old} to {new}, under either Triton.",
+            "both": f"The two together: it needs both the new Triton and the new ptxas ({old} to {new}).",
+            "either": f"Each alone: the new Triton shows it, and so does the new ptxas ({old} to {new}).",
+            "undecided": f"Undecided: swapping ptxas {old} and {new} gives no clear answer.",
+        }
+        return words[fault] + " Judged from generated code, not timed." * (self.judge.evidence == "codegen")
+
+    @cached_property
+    def tried(self) -> list[Tried]:
+        return [self._tried(variant) for variant in self.study.variants]
+
+    @property
+    def swaps(self) -> list[Tried]:
+        return [each for each in self.tried if each.variant.swapped]
+
+    @property
+    def options(self) -> list[Tried]:
+        return [each for each in self.tried if each.variant.side == "bad"]
+
+    @property
+    def workarounds(self) -> list[Tried]:
+        """The fastest first. Within 2% the order of trial stays, as that is near the timer's noise."""
+        helping = [each for each in self.tried if each.helps]
+        best = min((each.ratio for each in helping if each.ratio), default=0)
+        return sorted(helping, key=lambda each: max(each.ratio or 0, best * 1.02))
+
+    def _tried(self, variant: Variant) -> Tried:
+        judge, launch = self.judge, self.judge.launch(variant)
+        options = ", ".join(f"{name}={value}" for name, value in variant.options.items())
+        swapped = f"ptxas from {self.sides.short('good' if variant.side == 'bad' else 'bad')}"
+        change = ", ".join(filter(None, [swapped * variant.swapped, options]))
+        ran, ratio = judge.ran(launch), timed_ratio(judge.timings, self.study.bad, launch)
+        outputs = "differ" if ran.failed else "same" if ran.passed and not ran.detail else "not compared"
+        helps, failure = judge.helps(variant), ran if ran.failed else variant.binary.result
+        if not failure.passed:
+            verdict = f"{failure.outcome}: {failure.signature}"
+        elif variant.side == "bad" and variant.binary.fingerprint == judge.bad.fingerprint:
+            verdict = "no change to the code"
+        else:
+            verdict = _LIKE[judge.likeness(variant)]
+        return Tried(
+            variant, change, judge.microseconds(launch), ratio and ratio.value, outputs, verdict, helps
+        )
+
+    def line(self, tried: Tried) -> str:
+        """What to write, to get this variant."""
+        variant, site = tried.variant, self.study.site
+        options = ", ".join(f"{name}={value}" for name, value in variant.options.items())
+        if variant.swapped:
+            name = PurePath(self.sides.ptxas["bad"].path).name.upper().replace("-", "_")
+            variable = f"TRITON_{name if name.startswith('PTXAS') else 'PTXAS'}_PATH"
+            also = f"  # and launch with {options}" if options else ""
+            return f"export {variable}={shlex.quote(self.sides.old_ptxas_file or '')}{also}"
+        if self.study.config:
+            return f"# Among the autotuner's configs, add one that is ({self.study.config}) with {options}"
+        return (site and changed_call(site, variant.options)) or f"# Pass {options} to this launch"
+
+    def neighbours(self, tried: Tried) -> Iterator[tuple[str, str]]:
+        """The kernel's other cases, and what this change does to each."""
+        for each in self.study.neighbours:
+            if not tried.variant.swapped and each.variant.options == tried.variant.options:
+                yield (
+                    each.launch.case,
+                    _effect(self.timings.get(each.launch.case, []), each.launch, each.variant),
+                )
+
+
+def _effect(timings: list[Timing], launch: Launch, variant: Variant) -> str:
+    changed = launch_of(launch, variant)
+    results = [
+        variant.binary.result,
+        *(t.results[changed.fingerprint] for t in timings if changed.fingerprint in t.results),
+    ]
+    if failure := next((result for result in results if result.failed), None):
+        return f"fails: {failure.signature}"
+    if changed.fingerprint == launch.fingerprint:
+        return "no change to the code"
+    if ratio := timed_ratio(timings, launch, changed):
+        return f"{ratio.value:.2f}x the time"
+    return f"{slower_than(launch.usable[0], variant.binary) or 'no worse resources'} (not timed)"

@@ -1,0 +1,229 @@
+"""Gathers an explanation: compares every case, and looks into those that regressed."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+from triage.builds.build import Build
+from triage.errors import BadInput, TriageError, did_you_mean
+from triage.explain import stages, ways
+from triage.explain.judging import Judge, binary_of
+from triage.explain.records import ExplainRequest, Explanation, Neighbour, Parting, Side, Study, Variant
+from triage.explain.reproducers import check_reproducer
+from triage.explain.timing import time_or_bundle, timings_by_case
+from triage.explain.trials import Trials, Wanted
+from triage.probes import codegen, perf
+from triage.probes.lab import Lab
+from triage.probes.records import Launch, Recording
+from triage.process import in_parallel
+from triage.runs import Run
+
+MAX_DEEP_CASES = 6
+MAX_UNSUSPECTED_CASES = 3
+MAX_NEIGHBOURS = 4
+SIDES: tuple[Side, Side] = ("good", "bad")
+
+
+def gather(lab: Lab, run: Run, builds: Mapping[Side, Build]) -> Explanation:
+    request = run.request(ExplainRequest)
+    trials = _record(lab, run, request, builds)
+    explanation = _compare(trials, request)
+    if perf.can_time(lab, request.question.target):  # the timings then say which cases to look into
+        time_or_bundle(lab, run, explanation, None)
+        explanation = _compare(trials, request)
+    chosen = _choose(
+        judges_of(run, explanation.studies, request.question.threshold), named=bool(request.cases)
+    )
+    deep = {study.case: study for study in _look_into(trials, chosen, request.question.threshold)}
+    studies = [deep.get(study.case, study) for study in explanation.studies]
+    return explanation.model_copy(update={"studies": studies})
+
+
+def judges_of(run: Run, studies: Sequence[Study], threshold: float) -> list[Judge]:
+    """The worst first."""
+    timings = timings_by_case(run)
+    return sorted((Judge(study, timings.get(study.case, []), threshold) for study in studies), key=_badness)
+
+
+def _badness(judge: Judge) -> tuple[float, ...]:
+    good, bad = judge.good, judge.bad
+    loss = (good.occupancy / bad.occupancy if bad.occupancy else 1) + (
+        bad.stack_bytes - good.stack_bytes
+    ) / 256
+    order = ("fails", "outputs", "slower", "suspected", None).index(judge.symptom)
+    work = math.prod(bad.grid) * bad.threads
+    return order, good.fingerprint == bad.fingerprint, -(judge.ratio.value if judge.ratio else loss), -work
+
+
+def _record(lab: Lab, run: Run, request: ExplainRequest, builds: Mapping[Side, Build]) -> Trials:
+    subject, target = request.question.subject, codegen.choose_target(lab)
+    assert subject
+
+    def record(side: Side) -> Recording:
+        lab.progress.status(f"Compiling under {builds[side].revision}")
+        recording = codegen.record(lab, run, builds[side], subject, target)
+        if not recording.launches:
+            raise TriageError(
+                f"{subject.name} reaches no kernel under {builds[side].revision}: "
+                f"{str(recording.result.signature).rstrip('.')}. There is no generated code to compare; "
+                "`triage bisect` follows such a failure."
+            )
+        return recording
+
+    recordings = dict(zip(SIDES, in_parallel(record, SIDES, lab.settings.jobs), strict=True))
+    return Trials(lab, run, subject, builds, recordings)
+
+
+def _compare(trials: Trials, request: ExplainRequest) -> Explanation:
+    good, bad = trials.recordings["good"], trials.recordings["bad"]
+    trials.lab.progress.status("Comparing the compiler's stages")
+    timings, earlier = timings_by_case(trials.run), {launch.case: launch for launch in good.launches}
+    studies = []
+    for new in _named(bad.launches, request.cases):
+        if old := earlier.get(new.case):
+            times = next((t.configs.get(old.fingerprint, {}) for t in timings.get(new.case, ())), {})
+            studies.append(
+                compare_case(trials.run, old, new, min(times, key=times.__getitem__, default=None))
+            )
+    if not studies:
+        raise TriageError(
+            f"The two revisions share no case: {good.launches[0].case!r} comes first under one, and "
+            f"{bad.launches[0].case!r} under the other. Name a script that launches the same under both."
+        )
+    notes = [*good.notes, *bad.notes]
+    for side, recording in trials.recordings.items():
+        if not recording.result.passed:
+            name = trials.builds[side].revision
+            notes.append(
+                f"The script stopped under {name}, after the launches shown: {recording.result.signature}"
+            )
+    return Explanation(
+        studies=studies,
+        tapes={side: str(recording.tape) for side, recording in trials.recordings.items()},
+        ptxas={side: recording.ptxas for side, recording in trials.recordings.items() if recording.ptxas},
+        old_ptxas_file=str(trials.ptxas_file("good") or "") or None,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def compare_case(run: Run, good: Launch, bad: Launch, config: str | None = None) -> Study:
+    old, new = stages.pair_of(good, bad, config)
+    return Study(case=bad.case, good=good, bad=bad, config=new.config, parting=stages.saved(run, old, new))
+
+
+def _named(launches: list[Launch], words: Sequence[str]) -> list[Launch]:
+    """A case matches when it holds each word of one `--case`."""
+
+    def matching(text: str) -> list[Launch]:
+        exact = [launch for launch in launches if launch.case == text]
+        found = exact or [launch for launch in launches if all(word in launch.case for word in text.split())]
+        if not found:
+            names = [launch.case for launch in launches]
+            listed = "; ".join(names[:12]) + "; ..." * (len(names) > 12)
+            raise BadInput(
+                f"No case matches --case {text!r}.{did_you_mean(text, names)} The cases are: {listed}."
+            )
+        return found
+
+    return list({launch.case: launch for text in words for launch in matching(text)}.values()) or launches
+
+
+def _choose(judges: list[Judge], *, named: bool) -> list[Judge]:
+    """Resources do not show every slowdown. With no suspect and no timing, the largest launches are tried."""
+    differing = [
+        judge
+        for judge in judges
+        if judge.good.result.passed and (judge.symptom or judge.good.fingerprint != judge.bad.fingerprint)
+    ]
+    if named:
+        return differing
+    regressed = [judge for judge in differing if judge.symptom]
+    return regressed[:MAX_DEEP_CASES] or [j for j in differing if not j.ratio][:MAX_UNSUSPECTED_CASES]
+
+
+def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[Study]:
+    lab, target = trials.lab, codegen.choose_target(trials.lab)
+    lab.progress.status(f"Compiling other options for {len(chosen)} cases")
+    studies = {judge.study.case: judge.study for judge in chosen}
+    options = {
+        judge.study.case: ways.candidates(
+            judge.good,
+            judge.bad,
+            judge.study.parting.kernel_operations if judge.study.parting else (),
+            target,
+        )
+        for judge in chosen
+    }
+    wanted = [
+        Wanted(study.bad, study.config, options[case], reproduce=True) for case, study in studies.items()
+    ]
+    revisit, swaps = trials.revisit("bad", wanted), swap_ptxas(trials, list(studies.values()))
+    if revisit.error:
+        lab.progress.note(f"Not every option was tried: {revisit.error}")
+    revisited = {each.case: each for each in revisit.cases}
+
+    def finish(study: Study) -> Study:
+        found = revisited.get(study.case)
+        binaries = zip(options[study.case], found.binaries if found else (), strict=False)
+        variants = [*(Variant(options=each, binary=binary) for each, binary in binaries), *swaps[study.case]]
+        update = {"deep": True, "variants": variants, "parting": _with_machine_code(trials, study)}
+        if found:
+            update |= {"site": found.site, "reproducer": check_reproducer(trials, study, found)}
+        return study.model_copy(update=update)
+
+    return _add_neighbours(trials, in_parallel(finish, studies.values(), lab.settings.jobs), threshold)
+
+
+def swap_ptxas(trials: Trials, studies: Sequence[Study]) -> dict[str, list[Variant]]:
+    """For each case: the bad side with the good side's ptxas, then the other way round."""
+
+    def swap(side: Side) -> dict[str, Variant]:
+        return trials.swap(side, [Wanted(getattr(study, side), study.config) for study in studies])
+
+    sides = in_parallel(swap, SIDES[::-1], trials.lab.settings.jobs) if trials.can_swap else []
+    return {study.case: [side[study.case] for side in sides] for study in studies}
+
+
+def _with_machine_code(trials: Trials, study: Study) -> Parting | None:
+    if not study.parting:
+        return None
+    texts = (trials.disassemble(side, binary_of(getattr(study, side), study.config)) for side in SIDES)
+    return stages.with_machine_code(study.parting, *texts)
+
+
+def _add_neighbours(trials: Trials, studies: list[Study], threshold: float) -> list[Study]:
+    """One line launches a kernel at every size, so the likeliest cure is also compiled for the others."""
+    plans = [
+        (study.case, cure, Wanted(launch, study.config, [cure.options]))
+        for study in studies
+        if (cure := _likeliest_cure(Judge(study, [], threshold)))
+        for launch in _siblings(trials.recordings["bad"], study)
+    ]
+    options: dict[str, list[Mapping[str, int]]] = {}
+    for _, cure, want in plans:
+        options.setdefault(want.launch.case, []).append(cure.options)
+    wanted = {
+        want.launch.case: dataclasses.replace(want, variants=options[want.launch.case]) for *_, want in plans
+    }
+    binaries = {each.case: each.binaries for each in trials.revisit("bad", list(wanted.values())).cases}
+    neighbours: dict[str, list[Neighbour]] = {study.case: [] for study in studies}
+    for case, cure, want in plans:
+        if compiled := binaries.get(name := want.launch.case):
+            variant = Variant(options=cure.options, binary=compiled[options[name].index(cure.options)])
+            neighbours[case].append(Neighbour(launch=want.launch, variant=variant))
+    return [study.model_copy(update={"neighbours": neighbours[study.case]}) for study in studies]
+
+
+def _likeliest_cure(judge: Judge) -> Variant | None:
+    """By the generated code alone, so that timings which arrive later call for no further compile."""
+    return next(
+        (variant for variant in judge.study.variants if not variant.swapped and judge.helps(variant)), None
+    )
+
+
+def _siblings(recording: Recording, study: Study) -> list[Launch]:
+    """An autotuned kernel needs none: its tuner passes over a new config where that is slow."""
+    same = [
+        each for each in recording.launches if each.kernel == study.bad.kernel and each.case != study.case
+    ]
+    return [] if study.config else [launch for launch in same if launch.result.passed][-MAX_NEIGHBOURS:]
