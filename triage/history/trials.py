@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from triage.history.blobs import Blobs
@@ -55,6 +56,9 @@ class QuickTrials:
                 return
 
     def _is_certain(self, change: Change, ours: str | None) -> bool:
+        if ours is None and change.new and self._blobs.text(change.old):
+            lines = set(self._blobs.lines(change.old))  # git takes any similar file for a renamed one
+            return all(4 * len(lines & other) < len(lines) for other in self._only_on_base)
         if not (change.old and change.new and self._blobs.text(ours)):
             return False
         before, after = self._blobs.lines(change.old), self._blobs.lines(change.new)
@@ -66,6 +70,14 @@ class QuickTrials:
             if is_baseless and set(after[new_start:new_end]) - present:
                 return True
         return False
+
+    @cached_property
+    def _only_on_base(self) -> list[set[bytes]]:
+        """The lines of each file that the branch may have while a commit's parent does not."""
+        last = self._blobs.files(self._history.commits[-1].sha)
+        blobs = {blob for path, blob in self.base_files.items() if path not in last}
+        blobs |= {c.old for changes in self._history.changes for c in changes if c.old and not c.new}
+        return [set(self._blobs.lines(blob)) for blob in blobs]
 
     def _apply(self, change: Change, state: dict[str, str | None]) -> bool:
         if change.old is None and change.file != change.path:  # a new file, under a name once renamed to

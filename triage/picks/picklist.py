@@ -90,13 +90,10 @@ def parse_line(line: str, place: str) -> list[Reference]:
     found = _leading(parts[0], place) if parts else []
     if not found:
         return _within(text, parts, place)
-    only_picks = len(found) == len(parts[0])
     for words in parts[1:]:
         more = _leading(words, place)
         is_list = len(more) == len([word for word in words if word not in _JOINERS])
-        if more and (
-            is_list or only_picks or more[0].kind != "digits" or len(more[0].value) == len(found[0].value)
-        ):
+        if more and (is_list or more[0].kind != "digits" or len(more[0].value) >= len(found[0].value)):
             found += more
     return found
 
@@ -115,7 +112,7 @@ def _leading(words: list[str], place: str) -> list[Reference]:
 def _without_description(found: list[Reference]) -> Iterator[Reference]:
     """In "#4049 128 threads hang", 128 belongs to the words that follow it."""
     for reference in found:
-        is_like_first = found[0].kind == "digits" and abs(len(found[0].value) - len(reference.value)) < 1
+        is_like_first = found[0].kind == "digits" and len(reference.value) >= len(found[0].value)
         if reference.kind == "digits" and not is_like_first:
             return
         yield reference

@@ -1,0 +1,89 @@
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.picks.support import shas
+
+HOSTILE = (
+    b'a|b `c` <script>x</script> @someone "]$(touch pwned) \xff\x1b[31m Fixes #12 (#2)'
+    b"\n\ncloses #13 @team ```"
+)
+
+
+def _files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("options", [(), ("--bare",)])
+def test_planning_a_clone_writes_nothing_into_it(project, cli, tmp_path, options):
+    first = project.set("First (#2)", "a_3", value=100)
+    project.set("Between (#3)", "a_30", value=100)
+    second = project.set("Second (#4)", "a_3", value=200)
+    clone = project.clone(tmp_path / "clone", *options)
+    before = _files(clone)
+    (tmp_path / "picks").write_text("- #4\n- 4\n")
+    ran = cli(
+        "cherry-pick-plan", "release", "--repo", clone, "--picks-file", "picks", "--json", "--out", "plan.md"
+    )
+    assert (ran.code, ran.json["schema"], shas(ran.json)) == (0, 1, [[first, second]])
+    assert _files(clone) == before
+    body = ran.json["groups"][0]["body"]
+    assert all(text in body for text in (first, second, "#2", "#4", "applies; not built"))
+    commands = re.search(r"```sh\n(.*?)```", (tmp_path / "plan.md").read_text(), re.DOTALL)[1]
+    for command in commands.splitlines():
+        project.git(*command.split()[1:])
+    assert project.sha("HEAD^{tree}") == ran.json["groups"][0]["tree"]
+
+
+def test_bad_input_exits_2_and_names_the_cause(project, cli, tmp_path):
+    project.set("One (#2)", "a_3", value=100)
+    project.set("From another fork (#2)", "b_3", value=100)
+    project.git("config", "uploadpack.allowFilter", "true")
+    (tmp_path / "picks").write_text("#1\n\n#777\n")
+    for arguments, cause in [
+        (["relaese"], "Did you mean release"),
+        (["release", "2"], "ambiguous"),
+        (["release", "main..release"], "older end first"),
+        (["release", "--picks-file", tmp_path / "picks"], "line 3"),
+        (["release", "--repo", project.clone(tmp_path / "shallow", "--depth=1")], "shallow"),
+        (
+            ["release", "--repo", project.clone(tmp_path / "partial", "--bare", "--filter=blob:none")],
+            "partial",
+        ),
+    ]:
+        ran = cli("cherry-pick-plan", *arguments, cwd=project.path)
+        assert ran.code == 2 and cause in ran.stderr
+
+
+def test_hostile_text_stays_text(project):
+    name = "we|ird `na\nme` \udcff.py"
+    first = project.commit(HOSTILE, {name: "x = 1\n"}, author="@ada <ada@example.invalid>")
+    project.commit(b"Fix " + HOSTILE.replace(b"(#2)", b"(#3)"), {name: "x = 2\n"})
+    for plan in (project.plan(first), project.plan(3, apply=True)):
+        [group] = plan["groups"]
+        for text in (group["title"], group["body"], group["tracker_comment"]):
+            assert not re.search(r"@\w|(?i:fixes|closes) #\d|\x1b", text)
+        page = MarkdownIt("commonmark").enable("table").render(plan["report"])
+        assert "<script>" not in page and "<h2>Group 1</h2>" in page
+        assert all(row.count("<td>") in (0, 4, 5) for row in page.split("<tr>"))
+        graph = re.search(r"```mermaid\n(.*?)```", plan["report"], re.DOTALL)[1]
+        assert all(line.count('"') in (0, 2) and "<" not in line for line in graph.splitlines())
+    assert group["commits"][0]["paths"] and group["applied"] == "created"
+
+
+def test_long_texts_fit_githubs_limits_and_keep_every_sha(project):
+    chain = [project.set("<>" * 200 + "\n\n" + "<>" * 900, "a_3", value=100 + step) for step in range(25)]
+    [group] = project.plan("release..main")["groups"]
+    assert len(group["title"]) <= 256 and len(group["body"]) <= 65536
+    assert all(sha in group["body"] for sha in chain)
+
+
+def test_templates_can_be_replaced_and_findings_can_fail(project, cli, tmp_path):
+    project.set("First (#2)", "a_3", value=100)
+    project.set("Fix it (#3)", "a_3", value=200)
+    (tmp_path / "mine/picks").mkdir(parents=True)
+    (tmp_path / "mine/picks/pr_title.txt.j2").write_text("Backport {{ group.picks[0].pick.pr }}")
+    flags = ("--templates", tmp_path / "mine", "--fail-on-findings")
+    ran = cli("cherry-pick-plan", "release", 2, *flags, cwd=project.path)
+    assert ran.code == 3 and ran.stdout.startswith("# Cherry-pick plan") and "\nBackport 2\n" in ran.stdout
