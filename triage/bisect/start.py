@@ -12,6 +12,7 @@ from triage.bisect.wishes import Wishes
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import is_prebuilt
 from triage.errors import BadInput
+from triage.explain.briefs import deepen_briefs
 from triage.probes.bundles import add_results, read_results
 from triage.probes.lab import Lab
 from triage.runs import Run, start_run
@@ -35,6 +36,8 @@ def run_bisect(lab: Lab, revisions: Revisions, question: Question, wishes: Wishe
             if path not in later:
                 add_results(run, path)
         scan.scan(lab, run, request, wishes.tactics.bundle)
+        if question.wants("perf"):  # --probe codegen asks for the quickest answer
+            deepen_briefs(lab, run, question, load_verdict(run).changes, lab.prebuilt.get)
         shown = run
         if repository and (changes := load_verdict(run).changes):
             spans, notes = spans_of_releases(repository, changes, fix=wishes.fix)
@@ -58,6 +61,7 @@ def _search_commits(
     notes: Sequence[str] = (),
 ) -> Run:
     from triage.bisect.commits.search import CommitSearch  # a scan of releases starts faster without it
+    from triage.explain.prior import RankingPrior
 
     repository, builder = revisions.repository, revisions.builder
     request = CommitRequest(
@@ -76,5 +80,6 @@ def _search_commits(
     with start_run(lab.cache, KIND, request, fresh=wishes.fresh, reuse_finished=is_kernel) as run:
         for path in wishes.results:
             add_results(run, path)
-        CommitSearch(lab, run, repository, builder, wishes.tactics).run()
+        tactics = replace(wishes.tactics, prior=RankingPrior(lab, revisions))
+        CommitSearch(lab, run, repository, builder, tactics).run()
     return run

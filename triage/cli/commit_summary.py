@@ -3,7 +3,8 @@
 from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
-from triage.cli.scan_summary import say_change
+from triage.cli.scan_summary import say_briefs, say_change
+from triage.explain.briefs import load_briefs
 from triage.reports.commits import write_report
 from triage.runs import Run
 
@@ -12,12 +13,17 @@ _SHOWN = 12
 
 def present(run: Run, view: View) -> int:
     verdict = load_verdict(run)
-    report = write_report(verdict, view.out, view.templates, view.bundle)
+    briefs = load_briefs(run, verdict.journal.question, verdict.changes)
+    report = write_report(verdict, briefs, view.out, view.templates, view.bundle)
     if view.json:
         bundle = verdict.bundle and (view.bundle or verdict.bundle)
-        print_json(verdict.as_json(view.builds) | {"run": run.id, "report": report, "bundle": bundle})
+        explained = {"explanations": [brief.as_json() for brief in briefs]}
+        print_json(
+            verdict.as_json(view.builds) | explained | {"run": run.id, "report": report, "bundle": bundle}
+        )
     else:
         _summarise(verdict)
+        say_briefs(briefs)
         say(f"\nReport: {report}")
         places = ("On a GPU: ", "Then here: ") if verdict.bundle else ("To go on: ",)
         for place, command in zip(places, verdict.next_steps(view.bundle), strict=False):

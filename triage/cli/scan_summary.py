@@ -6,6 +6,7 @@ from triage.bisect.changes import Change
 from triage.bisect.verdict import Verdict, load_verdict
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
+from triage.explain.briefs import Brief, load_briefs
 from triage.reports.scan import write_report
 from triage.runs import Run
 
@@ -15,12 +16,15 @@ _SHOWN_NOTES = 5
 
 def present(run: Run, view: View) -> int:
     verdict = load_verdict(run)
-    report = write_report(run, verdict, view.out, view.templates, view.bundle)
+    briefs = load_briefs(run, verdict.question, verdict.changes)
+    report = write_report(run, verdict, briefs, view.out, view.templates, view.bundle)
     bundle = view.bundle or verdict.bundle
     if view.json:
-        print_json(verdict.as_json() | {"run": run.id, "report": report, "bundle": bundle})
+        explained = {"explanations": [brief.as_json() for brief in briefs]}
+        print_json(verdict.as_json() | explained | {"run": run.id, "report": report, "bundle": bundle})
     else:
         _summarise(verdict)
+        say_briefs(briefs)
         say(f"\nReport: {report}")
         if verdict.bundle and bundle:
             say(f"To time it, on a {verdict.question.target} GPU: triage replay {shlex.quote(str(bundle))}")
@@ -38,6 +42,13 @@ def _summarise(verdict: Verdict) -> None:
         say(f"  too near the threshold to call: {len(verdict.findings.unclear)}")
     for note in verdict.notes[:_SHOWN_NOTES]:
         say(f"Note: {note}", "dim")
+
+
+def say_briefs(briefs: list[Brief]) -> None:
+    for brief in briefs[:1]:
+        finding = brief.finding
+        say(f"\nWhy {finding.study.case}: {finding.where} {finding.whose or ''}".rstrip())
+        say(f"In full: {brief.command}")
 
 
 def say_change(change: Change) -> None:

@@ -145,3 +145,13 @@ class Judge:
         if self.symptom != "slower":
             return launch.fingerprint != self.study.bad.fingerprint
         return ratio is not None and ratio.high < 1
+
+
+def badness(judge: Judge) -> tuple[float, ...]:
+    """Sorts the worst case first."""
+    good, bad = judge.good, judge.bad
+    occupancy = good.occupancy / bad.occupancy if bad.occupancy else 1
+    loss = occupancy + (bad.stack_bytes - good.stack_bytes) / 256
+    order = ("fails", "outputs", "slower", "suspected", None).index(judge.symptom)
+    work = math.prod(bad.grid) * bad.threads
+    return order, good.fingerprint == bad.fingerprint, -(judge.ratio.value if judge.ratio else loss), -work

@@ -50,7 +50,7 @@ def _problem(trials: Trials, side: Side, path: Path, expected: Binary, on_gpu: b
     if got.fingerprint != expected.fingerprint:
         return "it gives other machine code than the script"
     if on_gpu and expected.result.passed:
-        with lab.cache.lock("gpu"):
+        with lab.executor.hold_gpu():
             result = run_script(lab, build, [lab.python.path, str(path)])[0]
         return None if result.passed else f"it fails on the GPU: {result.signature}"
     return None

@@ -1,13 +1,12 @@
 """Gathers an explanation: compares every case, and looks into those that regressed."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 
 from triage.builds.build import Build
 from triage.errors import BadInput, TriageError, did_you_mean
 from triage.explain import stages, ways
-from triage.explain.judging import Judge, binary_of
+from triage.explain.judging import Judge, badness, binary_of
 from triage.explain.records import ExplainRequest, Explanation, Neighbour, Parting, Side, Study, Variant
 from triage.explain.reproducers import check_reproducer
 from triage.explain.timing import time_or_bundle, timings_by_case
@@ -42,17 +41,7 @@ def gather(lab: Lab, run: Run, builds: Mapping[Side, Build]) -> Explanation:
 def judges_of(run: Run, studies: Sequence[Study], threshold: float) -> list[Judge]:
     """The worst first."""
     timings = timings_by_case(run)
-    return sorted((Judge(study, timings.get(study.case, []), threshold) for study in studies), key=_badness)
-
-
-def _badness(judge: Judge) -> tuple[float, ...]:
-    good, bad = judge.good, judge.bad
-    loss = (good.occupancy / bad.occupancy if bad.occupancy else 1) + (
-        bad.stack_bytes - good.stack_bytes
-    ) / 256
-    order = ("fails", "outputs", "slower", "suspected", None).index(judge.symptom)
-    work = math.prod(bad.grid) * bad.threads
-    return order, good.fingerprint == bad.fingerprint, -(judge.ratio.value if judge.ratio else loss), -work
+    return sorted((Judge(study, timings.get(study.case, []), threshold) for study in studies), key=badness)
 
 
 def _record(lab: Lab, run: Run, request: ExplainRequest, builds: Mapping[Side, Build]) -> Trials:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from triage.bisect.commits.verdict import Finding, Verdict
+from triage.explain.briefs import Brief
 from triage.files import write_atomic
 from triage.reports.render import render
 
@@ -12,7 +13,9 @@ MAX_ROWS = 30
 MAX_TESTED = 100
 
 
-def write_report(verdict: Verdict, out: Path | None, templates: Path | None, bundle: Path | None) -> Path:
+def write_report(
+    verdict: Verdict, briefs: list[Brief], out: Path | None, templates: Path | None, bundle: Path | None
+) -> Path:
     journal = verdict.journal
     by_suspects: dict[tuple[str, ...], list[Finding]] = {}
     for finding in verdict.findings:
@@ -23,6 +26,7 @@ def write_report(verdict: Verdict, out: Path | None, templates: Path | None, bun
         run=journal.run.header,
         verdict=verdict,
         question=journal.question,
+        briefs=briefs,
         stories=journal.stories,
         groups=list(by_suspects.values()),
         next_steps=list(verdict.next_steps(bundle and Path(bundle.name))),

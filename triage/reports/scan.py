@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from triage.bisect.table import Row
 from triage.bisect.verdict import Verdict
+from triage.explain.briefs import Brief
 from triage.files import write_atomic
 from triage.reports.plots import plot_lines
 from triage.reports.render import render
@@ -25,7 +26,12 @@ class Line:
 
 
 def write_report(
-    run: Run, verdict: Verdict, out: Path | None, templates: Path | None, bundle: Path | None
+    run: Run,
+    verdict: Verdict,
+    briefs: list[Brief],
+    out: Path | None,
+    templates: Path | None,
+    bundle: Path | None,
 ) -> Path:
     path = out or run.folder / "report.md"
     changed = dict.fromkeys(change.case for change in verdict.changes)
@@ -50,6 +56,7 @@ def write_report(
         verdict=verdict,
         question=verdict.question,
         tables=tables,
+        briefs=briefs,
         reasons=_reasons(verdict),
         plot=plot and quote(plot.name),
         bundle=verdict.bundle and (bundle or verdict.bundle),

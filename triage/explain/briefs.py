@@ -1,0 +1,123 @@
+"""The short form of an explanation, which a bisect's report gives for its worst regressions."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from triage.bisect import observe
+from triage.bisect.changes import Change
+from triage.bisect.request import Question
+from triage.builds.build import Build
+from triage.errors import Untestable
+from triage.explain import ways
+from triage.explain.findings import Finding, Sides
+from triage.explain.judging import Judge, badness
+from triage.explain.records import Side, Study, Variant
+from triage.explain.study import compare_case, swap_ptxas
+from triage.explain.trials import Trials, Wanted
+from triage.explain.verdict import case_json, explain_command
+from triage.files import digest
+from triage.probes.lab import Lab
+from triage.probes.records import Recording
+from triage.runs import Run
+from triage.targets import find_target
+
+MAX_BRIEFS = 3
+_KIND = "briefs"
+_JSON_KEYS = ("case", "first_differing_stage", "fault", "swaps", "workarounds")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Its swaps and ways round are never timed, so it judges by the generated code alone."""
+
+    finding: Finding
+    recordings: dict[Side, Recording]
+    command: str
+
+    @property
+    def key(self) -> str:
+        study = self.finding.study
+        return digest(self.finding.sides.names, study.case, study.good.fingerprint, study.bad.fingerprint)
+
+    def as_json(self) -> dict[str, Any]:
+        whole, names = case_json(self.finding), self.finding.sides.names
+        own = {"before": names["good"], "after": names["bad"], "command": self.command}
+        return {key: whole[key] for key in _JSON_KEYS} | own
+
+
+def load_briefs(run: Run, question: Question, changes: Sequence[Change]) -> list[Brief]:
+    """From the saved run alone. The stages are compared once, and the result is kept in the run."""
+    briefs = []
+    for names, recordings, study in _worst(run, question, changes):
+        ptxas = {side: each.ptxas for side, each in recordings.items() if each.ptxas}
+        finding = Finding(Judge(study, [], question.threshold), Sides(names, ptxas), {})
+        command = explain_command(question, *names.values(), f"--case={study.case}")
+        brief = Brief(finding, recordings, command)
+        judge = Judge(run.load(_KIND, brief.key, Study) or study, [], question.threshold)
+        briefs.append(dataclasses.replace(brief, finding=dataclasses.replace(finding, judge=judge)))
+    return briefs
+
+
+def deepen_briefs(
+    lab: Lab, run: Run, question: Question, changes: Sequence[Change], get: Callable[[str], Build]
+) -> None:
+    """Swap ptxas and try one option, for the worst pair of revisions alone: it costs three compiles."""
+    briefs = [brief for brief in load_briefs(run, question, changes) if brief.finding.judge.symptom]
+    briefs = [brief for brief in briefs if brief.finding.sides.names == briefs[0].finding.sides.names]
+    if not question.subject or all(run.load(_KIND, brief.key, Study) for brief in briefs):
+        return
+    try:
+        builds = {side: get(name) for side, name in briefs[0].finding.sides.names.items()}
+    except Untestable:  # pruned, and offline
+        return
+    lab.progress.status("Looking for the cause of the worst regression")
+    trials, target = (
+        Trials(lab, run, question.subject, builds, briefs[0].recordings),
+        find_target(question.target),
+    )
+    judges = [brief.finding.judge for brief in briefs]
+    swaps = swap_ptxas(trials, [judge.study for judge in judges])
+    options = {
+        j.study.case: ways.candidates(j.good, j.bad, (), target)[:1]
+        for j in judges
+        if j.symptom == "suspected"
+    }
+    wanted = [
+        Wanted(j.study.bad, j.study.config, options[j.study.case]) for j in judges if j.study.case in options
+    ]
+    tried = {
+        each.case: [Variant(options=options[each.case][0], binary=binary) for binary in each.binaries]
+        for each in trials.revisit("bad", wanted).cases
+    }
+    for brief in briefs:
+        study = brief.finding.study
+        variants = [*tried.get(study.case, ()), *swaps[study.case]]
+        run.save(_KIND, brief.key, study.model_copy(update={"variants": variants}))
+
+
+def _worst(
+    run: Run, question: Question, changes: Sequence[Change]
+) -> Iterator[tuple[dict[Side, str], dict[Side, Recording], Study]]:
+    recordings: dict[str, Recording | None] = {}
+    found: list[tuple[Change, Judge]] = []
+    for change in (each for each in changes if each.kind == "regression" and question.subject):
+        for name in {change.before, change.after} - recordings.keys():
+            observed = run.load(observe.KIND, name, observe.Observed)
+            recordings[name] = observed.recording if observed else None
+        good, bad = (
+            each and each.launch(change.case) for each in map(recordings.get, (change.before, change.after))
+        )
+        if good and bad:
+            study = Study(case=change.case, good=good, bad=bad)
+            found.append((change, Judge(study, [], question.threshold)))
+    for change, judge in sorted(found, key=lambda pair: _order(*pair))[:MAX_BRIEFS]:
+        names: dict[Side, str] = {"good": change.before, "bad": change.after}
+        study = compare_case(run, judge.study.good, judge.study.bad)
+        if study.parting or study.bad.result.failed:
+            yield names, {side: each for side, name in names.items() if (each := recordings[name])}, study
+
+
+def _order(change: Change, judge: Judge) -> tuple[float, ...]:
+    return change.evidence != "outcome", -(change.ratio.value if change.ratio else 1), *badness(judge)
