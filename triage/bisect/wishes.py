@@ -21,6 +21,7 @@ class Tactics:
 
     build_ahead: int = DEFAULT_BUILD_AHEAD  # builds that may be wasted to save a trip to a GPU
     bundle: Path | None = None
+    retry_builds: bool = False  # those that failed in other runs
     prior: Prior | None = None
 
 

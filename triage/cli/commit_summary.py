@@ -42,9 +42,8 @@ def _summarise(verdict: Verdict) -> None:
     for stretch in verdict.candidates[:_SHOWN]:
         story = verdict.journal.stories.get(stretch.suspects[0]) if len(stretch.suspects) == 1 else None
         ends = "..".join(sha[:10] for sha in stretch.ends)
-        say(
-            f"  candidate   {f'{story.sha[:10]}  {story.title}' if story else f'{ends}  {len(stretch.suspects)} commits'}"
-        )
+        shown = f"{story.sha[:10]}  {story.title}" if story else f"{ends}  {len(stretch.suspects)} commits"
+        say(f"  candidate   {shown}")
     for note in verdict.notes[:_SHOWN]:
         say(f"Note: {note}", "dim")
 

@@ -37,7 +37,9 @@ def blamed(ran):
 
 
 def snapshot(folder):
-    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli, repo, bisect):
@@ -108,7 +110,11 @@ def test_steps_over_broken_commits_and_names_all_suspects_that_they_hide(repo, b
     repo.commit("Unbuildable", BROKEN)
     repo.filler()
     good = repo.commit("Mend", MENDED)
-    hidden = [repo.commit("Unbuildable", BROKEN), repo.commit("Break", library(200)), repo.commit("Mend", MENDED)]
+    hidden = [
+        repo.commit("Unbuildable", BROKEN),
+        repo.commit("Break", library(200)),
+        repo.commit("Mend", MENDED),
+    ]
     ran = bisect(repo.first, repo.filler())
     assert blamed(ran) == [("regression", hidden)]
     assert (ran.json["changes"][0]["before"], ran.json["changes"][0]["commit"]) == (good, None)
@@ -166,7 +172,7 @@ def test_goes_into_a_merge_and_blames_the_merge_only_when_no_side_is_at_fault(re
     side, merged = merge("one", [{"docs/a.md": ""}, front(100), {"docs/b.md": ""}], {"docs/c.md": ""})
     assert blamed(bisect(repo.first, merged)) == [("regression", [side[1]])]
     good = repo.commit("Mend", front(0))
-    _, merged = merge("two", [front(30), {"docs/d.md": ""}], library(130))
+    _, merged = merge("two", [front(100), {"docs/d.md": ""}, front(30)], library(130))
     ran = bisect(good, merged)
     assert blamed(ran) == [("regression", [merged])]
     assert "merge itself" in ran.json["changes"][0]["remarks"][0]
@@ -207,15 +213,24 @@ def test_a_printed_number_that_grows_in_two_steps(repo, bisect):
     ran = bisect(repo.first, "main", "--metric", "lower", code="import toy; print('took', toy.value(), 'ms')")
     assert blamed(ran) == [("regression", [sha]) for sha in steps]
     assert [change["ratio"] for change in ran.json["changes"]] == [1.2, 1.25]
-    assert bisect(repo.first, "main", "--metric", "higher", code="import toy; print(toy.value())").json["status"] == "none"
+    assert (
+        bisect(repo.first, "main", "--metric", "higher", code="import toy; print(toy.value())").json["status"]
+        == "none"
+    )
 
 
 def test_prebuilt_wheels_from_a_folder_and_an_index_save_the_builds(cli, repo, bisect, tmp_path):
     shas = [repo.first, repo.filler(), repo.commit("Break", library(200))]
     assert blamed(bisect(shas[0], shas[2], "--builders", "3")) == [("regression", [shas[2]])]
-    wheels = {path: (path.parent / "record.json").read_text() for path in tmp_path.glob("cache/commits/*/*.whl")}
+    wheels = {
+        path: (path.parent / "record.json").read_text() for path in tmp_path.glob("cache/commits/*/*.whl")
+    }
     listed = "index/toy/toy-1.0+git" + shas[2][:8] + "-py3-none-any.whl"
-    names = [f"folder/{shas[0]}/toy-1.0-py3-none-any.whl", f"folder/toy-1.0+{shas[1][:10]}-py3-none-any.whl", listed]
+    names = [
+        f"folder/{shas[0]}/toy-1.0-py3-none-any.whl",
+        f"folder/toy-1.0+{shas[1][:10]}-py3-none-any.whl",
+        listed,
+    ]
     for sha, name in zip(shas, names, strict=True):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         next(path for path, record in wheels.items() if sha in record).rename(tmp_path / name)
@@ -235,7 +250,9 @@ def test_a_change_between_releases_goes_on_into_their_commits(cli, repo, tmp_pat
     for version, value in (("3.0.0", 100), ("3.1.0", 200)):
         (tmp_path / "toy.py").write_text(f"def value(): return {value}")
         name = f"toy-{version}-py3-none-any.whl"
-        subprocess.run([sys.executable, "-m", "zipfile", "-c", f"index/toy/{name}", "toy.py"], cwd=tmp_path, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "zipfile", "-c", f"index/toy/{name}", "toy.py"], cwd=tmp_path, check=True
+        )
         links += f'<a href="{name}">{name}</a>'
     (tmp_path / "toy.py").unlink()
     (tmp_path / "index/toy/index.html").write_text(links)

@@ -8,7 +8,8 @@ from triage.bisect.commits.metrics import run_for_number
 from triage.bisect.commits.records import Tested
 from triage.bisect.table import overall
 from triage.builds.build import Build
-from triage.builds.source.builder import Made, SourceBuilder, Unbuildable
+from triage.builds.source.builder import SourceBuilder, Unbuildable
+from triage.builds.source.stored import Made
 from triage.history.repository import Repository
 from triage.probes.lab import Lab
 from triage.probes.records import Result
@@ -16,16 +17,25 @@ from triage.probes.script import run_script
 
 
 class Bench:
-    def __init__(self, lab: Lab, journal: Journal, repository: Repository, builder: SourceBuilder) -> None:
+    def __init__(
+        self, lab: Lab, journal: Journal, repository: Repository, builder: SourceBuilder, *, retry: bool
+    ) -> None:
+        """With `retry`, commits that failed to build in other runs are tried again. The ends always are."""
+        self._retry = retry
         self._lab, self._journal, self._repository, self._builder = lab, journal, repository, builder
 
     def test(self, commit: str, *, confirming: bool = False, ahead_of: int | None = None) -> None:
         journal, builds_before = self._journal, self._builder.builds
         title = self._repository.commits([commit], files=False)[0].title
         try:
-            made = self._builder.make(commit, exact=confirming or journal.doubt is not None)
+            exact, retry = confirming or journal.doubt is not None, self._retry or commit in journal.ends
+            made = self._builder.make(commit, exact=exact, retry=retry)
         except Unbuildable as error:
-            failure = {"error": str(error), "lasting": error.lasting, "log": error.log and str(error.log)}
+            failure = {
+                "error": str(error),
+                "lasting": error.lasting and commit not in journal.ends,
+                "log": error.log and str(error.log),
+            }
             earlier = journal.tested[commit] if confirming else Tested(commit=commit, title=title)
             journal.add_tested(earlier.model_copy(update=failure | {"confirming": confirming}))
             self._lab.progress.note(f"{commit[:10]}: {error}")

@@ -15,6 +15,7 @@ class Journal:
     def __init__(self, run: Run) -> None:
         self.run, self.request = run, run.request(CommitRequest)
         self.question = self.request.question
+        self.ends = {sha for span in self.request.spans for sha in (span.start, span.end)}
         self.results = load_results(run)
         self.sampled = sorted(run.load_all("sampled", Sampled), key=lambda sampled: sampled.order)
         self.routes = {saved.key: saved.routes for saved in run.load_all("routes", Routes)}

@@ -44,7 +44,7 @@ class CommitRequest(Record):
 class Step(Record):
     """What lies between two neighbours of a route."""
 
-    commit: str | None = None  # None where they are not parent and child
+    commit: str  # on the way to the start of a merged branch, the merge
     forward: bool = True
     is_merge: bool = False
     moves_pin: bool = False

@@ -20,7 +20,8 @@ def blame(changes: Sequence[Change], stories: Mapping[str, Story]) -> str:
     distinct = list({(change.kind, change.suspects): change for change in changes}.values())
     sentences = []
     for change in distinct[:_MOST_NAMED]:
-        subject = f"{'The' if len(distinct) == 1 else 'A'} {'suspected ' * (change.evidence == 'codegen')}{change.kind}"
+        kind = f"suspected {change.kind}" if change.evidence == "codegen" else change.kind
+        subject = f"The {kind}" if len(distinct) == 1 else f"A {kind}"
         first = change.suspects[0]
         if len(change.suspects) > 1:
             place = f"one of {len(change.suspects)} commits from {first[:10]} to {change.suspects[-1][:10]}"
@@ -137,7 +138,8 @@ def on_finding(journal: Journal, stretch: Stretch, change: Change) -> Iterator[s
     if turn and stretch.bracket.low < turn < stretch.bracket.high:
         yield f"The merge base is untestable, so the suspects are of both {start} and {end}."
     elif stretch.remark == "twin-fails" and step.twin is not None:
-        yield f"It is on the branch of {start}. {end} has a copy, {stretch.route.shas[step.twin][:10]}, which does not act alike there."
+        copy = stretch.route.shas[step.twin][:10]
+        yield f"It is on the branch of {start}. {end} has a copy, {copy}, which does not act alike there."
     elif not step.forward:
         yield f"This {change.kind} on the branch of {start} never reached {end}."
     if stretch.remark == "merge-itself":
@@ -160,14 +162,12 @@ def notes(journal: Journal, state: Survey) -> Iterator[str]:
     moves = sum(step.moves_pin for route in routes for step in route.steps)
     if request.overridden_pins:
         replaced = " and ".join(f"the {pin} pin ({name})" for pin, name in request.overridden_pins.items())
-        effect = (
-            f" {count(moves, 'commit')} in the range touch a pin; a change that comes with the pinned tool is not seen."
-            if moves
-            else ""
-        )
-        yield f"The build settings override {replaced}, so every commit was built with the same.{effect}"
+        yield f"The build settings override {replaced}, so every commit was built with the same."
+        if moves:
+            yield f"The range moves a pin {count(moves, 'time')}; an overridden pin's effect is not seen."
     if journal.doubt:
-        yield f"A reused or prebuilt wheel misled the search at {journal.doubt.commit[:10]}, so only source builds count."
+        place = journal.doubt.commit[:10]
+        yield f"A reused or prebuilt wheel misled the search at {place}, so only source builds count."
     if state.found:
         barren = [
             span

@@ -17,25 +17,25 @@ def routes_into_merge(
     repository: Repository, parent: str, merge: str, forward: bool, target: str
 ) -> list[Route]:
     rows = rows_into_merge(repository, parent, repository.commit(merge))
-    return [_route(row if forward else row.reversed(), target, is_side=True) for row in rows]
+    return [_route(row if forward else row.reversed(), target, merge) for row in rows]
 
 
-def _route(row: Row, target: str, *, is_side: bool = False) -> Route:
-    turn = None if is_side else row.turn
+def _route(row: Row, target: str, merge: str = "") -> Route:
+    turn = None if merge else row.turn
     arrivals = {
         mark: position
         for position, link in enumerate(row.links, 1)
         if turn and link.forward and link.commit
         for mark in _marks(link.commit)
     }
-    steps = [_step(link, target, {} if link.forward else arrivals) for link in row.links]
+    steps = [_step(link, target, merge, {} if link.forward else arrivals) for link in row.links]
     return Route(shas=list(row.shas), steps=steps, turn=turn)
 
 
-def _step(link: Link, target: str, arrivals: dict[str, int]) -> Step:
+def _step(link: Link, target: str, merge: str, arrivals: dict[str, int]) -> Step:
     commit = link.commit
     if commit is None:
-        return Step(commit=None, forward=link.forward, rebuild=1)
+        return Step(commit=merge, forward=link.forward, rebuild=1)
     return Step(
         commit=commit.sha,
         forward=link.forward,

@@ -1,6 +1,7 @@
 """The loop of a search over commits: survey the journal, do what it lacks, and again."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from triage.bisect.commits import timing
@@ -22,6 +23,8 @@ from triage.runs import Run
 from triage.search.brackets import Bracket
 from triage.search.choice import Terrain, choose, is_exhausted
 
+_MOST_TRIES = 3  # of one timing job
+
 
 class CommitSearch:
     def __init__(
@@ -29,9 +32,10 @@ class CommitSearch:
     ) -> None:
         self._lab, self._repository, self._builder, self._tactics = lab, repository, builder, tactics
         self._journal = Journal(run)
-        self._bench = Bench(lab, self._journal, repository, builder)
+        self._bench = Bench(lab, self._journal, repository, builder, retry=tactics.retry_builds)
         self._builders = builder.recipe.table.builders
         self._terrains: dict[tuple[str, str, bool], Terrain] = {}
+        self._jobs: Counter[str] = Counter()
 
     def run(self) -> None:
         """Go on until the search is done, or waits for a GPU that is elsewhere."""
@@ -91,16 +95,28 @@ class CommitSearch:
         return [route.shas[at] for at in chosen]
 
     def _narrow(self, stretch: Stretch, ahead_of: int | None = None) -> None:
+        chosen = self._choose(stretch)
+        self._lab.progress.note(self._outlook(stretch, self._terrain(stretch.route)))
+        self._test((stretch.route.shas[at] for at in chosen), ahead_of=ahead_of)
+
+    def _choose(self, stretch: Stretch) -> list[int]:
         route, (low, high) = stretch.route, stretch.bracket
-        terrain, at_hand = self._terrain(route), self._builder.at_hand(route.shas[low : high + 1])
         tested = {at for at, sha in enumerate(route.shas) if sha in self._journal.tested}
-        built = {at for at, sha in enumerate(route.shas) if sha in at_hand}
-        built |= {at for at in tested if self._journal.tested[route.shas[at]].origin}
-        chosen = choose(terrain, stretch.bracket, tested, built, self._builders)
+        chosen = choose(self._terrain(route), stretch.bracket, tested, self._built(stretch), self._builders)
         if route.turn and low < route.turn < high and route.turn not in tested:
-            chosen = [route.turn, *(at for at in chosen if at != route.turn)][: self._builders]
-        self._lab.progress.note(self._outlook(stretch, terrain))
-        self._test((route.shas[at] for at in chosen), ahead_of=ahead_of)
+            return [route.turn, *(at for at in chosen if at != route.turn)][: self._builders]
+        return chosen
+
+    def _built(self, stretch: Stretch) -> set[int]:
+        shas, (low, high) = stretch.route.shas, stretch.bracket
+        built = self._builder.at_hand(shas[low : high + 1])
+        built |= {sha for sha, tested in self._journal.tested.items() if tested.origin}
+        return {at for at, sha in enumerate(shas) if sha in built}
+
+    def _is_free(self, stretch: Stretch) -> bool:
+        """Whether narrowing it takes no build."""
+        terrain, built = self._terrain(stretch.route), self._built(stretch)
+        return all(any(terrain.jump(other, at) == 0 for other in built) for at in self._choose(stretch))
 
     def _outlook(self, stretch: Stretch, terrain: Terrain) -> str:
         low, high = stretch.bracket
@@ -122,9 +138,10 @@ class CommitSearch:
 
     def _time_here(self, state: Survey) -> None:
         job = timing.gpu_job(self._lab, self._journal, state.untimed)
-        results = perf.time_here(self._lab, self._journal.run, job)
-        if not results.timings and not results.checks:
+        self._jobs[job.model_dump_json()] += 1
+        if self._jobs[job.model_dump_json()] > _MOST_TRIES:
             raise TriageError("The GPU gave no timing. Run `triage doctor`, then the same command to go on.")
+        perf.time_here(self._lab, self._journal.run, job)
         self._journal.reload_results()
 
     def _build_ahead(self, untimed: list[Stretch]) -> bool:
@@ -134,7 +151,9 @@ class CommitSearch:
         roomy = [each for each in gaps.values() if not is_exhausted(each.bracket, each.unusable)]
         is_guess = len(gaps) > 1  # with one gap, the change can be nowhere else
         guesses = sum(tested.ahead_of == awaited for tested in journal.tested.values())
-        if not roomy or (guesses if is_guess else 0) >= self._tactics.build_ahead:
+        if (guesses if is_guess else 0) >= self._tactics.build_ahead:
+            roomy = list(filter(self._is_free, roomy))
+        if not roomy:
             return False
         likeliest = max(roomy, key=lambda each: self._terrain(each.route).mass(each.bracket))
         self._narrow(likeliest, awaited if is_guess else None)
@@ -150,7 +169,7 @@ class CommitSearch:
 
 
 def _terrain(route: Route, factors: Mapping[str, float], *, exact: bool) -> Terrain:
-    weights = [step.weight * factors.get(step.commit or "", 1) for step in route.steps]
+    weights = [step.weight * factors.get(step.commit, 1) for step in route.steps]
     return Terrain([0, *weights], [0, *(max(step.rebuild, 0.001 * exact) for step in route.steps)])
 
 

@@ -41,12 +41,9 @@ def spans_of_releases(
                 Span(start=start, end=end, names=names, rising=[not fix], cases=sorted(set(changed)))
             )
         else:
-            lacking = (
-                f"has no tag for {names[1] if start else names[0]}" if start != end or not start else None
-            )
-            notes.append(
-                f"The commits from {names[0]} to {names[1]} were not searched: the repository {lacking or 'tags both as one commit'}."
-            )
+            untagged = " or ".join(name for name, sha in zip(names, (start, end), strict=True) if not sha)
+            reason = f"has no tag for {untagged}" if untagged else "tags both as one commit"
+            notes.append(f"No commits from {names[0]} to {names[1]} were searched: the repository {reason}.")
     if changes and not cases:
         notes.append(
             f"No commits were searched. `--find {'regression' if fix else 'fix'}` follows these changes."

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from triage.bisect.commits.cases import leads_of
 from triage.bisect.commits.journal import Journal, merge_key, span_key
-from triage.bisect.commits.leads import Lead, leads_of
+from triage.bisect.commits.leads import Lead
 from triage.bisect.commits.records import Route, Span
 from triage.search.brackets import Bracket, Ends, Reading
 from triage.search.choice import is_exhausted
@@ -29,7 +30,7 @@ class Stretch:
     @property
     def suspects(self) -> list[str]:
         steps = self.route.steps[self.bracket.low : self.bracket.high]
-        return [step.commit for step in steps if step.commit]
+        return list(dict.fromkeys(step.commit for step in steps))
 
 
 @dataclass
@@ -114,7 +115,7 @@ def _conclude(journal: Journal, stretch: Stretch) -> Survey:
     """Look inside a merge, or past a cherry-pick. If the change is not there, confirm this stretch."""
     low, high = stretch.bracket
     step = stretch.route.steps[low]
-    if high - low > 1 or not step.commit:
+    if high - low > 1:
         return _confirm(journal, stretch)
     if step.twin is not None and step.twin < stretch.route.last:
         inner = _look_along(journal, stretch, stretch.route.tail(step.twin))
@@ -132,7 +133,9 @@ def _conclude(journal: Journal, stretch: Stretch) -> Survey:
 
 def _look_along(journal: Journal, outer: Stretch, route: Route, merge: str | None = None) -> Survey | None:
     """None if `route` holds no change but what `outer` has found already."""
-    if untested := [sha for sha in (route.shas[0], route.shas[-1]) if sha not in journal.tested]:
+    # The branch's tip comes first: a fault that came and went on the branch is not what the merge brought.
+    tip = route.shas[-2 if route.shas[-1] == merge else 1] if merge else route.shas[0]
+    if untested := [sha for sha in (route.shas[0], route.shas[-1], tip) if sha not in journal.tested]:
         return Survey(untested=dict.fromkeys(untested))
     lead = outer.lead.within(outer.route)
     reading = lead.read(route)

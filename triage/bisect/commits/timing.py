@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from triage.bisect.commits import metrics
 from triage.bisect.commits.bench import Bench
 from triage.bisect.commits.journal import Journal
-from triage.bisect.commits.leads import MAX_FAILED_SAMPLES, Outcomes, Times
+from triage.bisect.commits.leads import Outcomes, Times
 from triage.bisect.commits.survey import Stretch
 from triage.bisect.observe import contender_id
 from triage.probes import perf
 from triage.probes.lab import Lab
 
+_TRIES = 3  # a build whose script fails this often in a row is untestable
 _MIN_ROUNDS = 64  # they take milliseconds, and a second trip to a GPU may take a day
 
 
@@ -57,14 +58,15 @@ def sample_script(lab: Lab, journal: Journal, bench: Bench, untimed: Sequence[St
 
     def measure(key: str) -> float | None:
         assert request.metric
-        while len((tested := journal.tested[commits[key]]).runs) <= MAX_FAILED_SAMPLES:
+        tested = journal.tested[commits[key]]
+        for _ in range(_TRIES):
             lab.progress.status(f"Measuring {len(builds)} builds in turn; now {tested.commit[:10]}")
             result, number = metrics.run_for_number(
                 lab, builds[key], request.question.command, request.metric
             )
             if result.passed:
                 return number
-            journal.add_tested(tested.model_copy(update={"runs": [*tested.runs, result]}))
+        journal.add_tested(tested.model_copy(update={"runs": [*tested.runs, result]}))
         return None
 
     pairs = [

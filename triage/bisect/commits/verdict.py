@@ -10,8 +10,9 @@ from typing import Any
 from triage.bisect import verdict as releases
 from triage.bisect.changes import Change
 from triage.bisect.commits import remarks
+from triage.bisect.commits.cases import leads_of
 from triage.bisect.commits.journal import Journal
-from triage.bisect.commits.leads import Outcomes, leads_of
+from triage.bisect.commits.leads import Outcomes
 from triage.bisect.commits.records import Story, Tested
 from triage.bisect.commits.survey import Stretch, Survey, survey
 from triage.bisect.table import result_of
@@ -101,7 +102,8 @@ class Verdict:
         if self.is_unfinished:
             return "The search is not finished. Run its command again to go on."
         if self.state.untimed:
-            return f"The generated code changes in {remarks.count(len(self.candidates), 'place')}; a GPU must tell which matters."
+            places = remarks.count(len(self.candidates), "place")
+            return f"Not timed yet: the generated code changes in {places}, and a GPU must tell the effect."
         if self.findings:
             return remarks.blame([finding.change for finding in self.findings], self.journal.stories)
         if self.state.unproven:
@@ -176,7 +178,8 @@ class Verdict:
         forward = any(step.forward for step in steps)
         before, after = stretch.ends if forward else stretch.ends[::-1]
         stories = [self.journal.stories[sha] for sha in stretch.suspects if sha in self.journal.stories]
-        merged = {story.sha: story.merged for story in stories}
+        on_route = set(stretch.route.shas)
+        merged = {story.sha: [sha for sha in story.merged if sha not in on_route] for story in stories}
         suspects = [
             each for sha in stretch.suspects[:: 1 if forward else -1] for each in (*merged.get(sha, ()), sha)
         ]

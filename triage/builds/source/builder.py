@@ -2,14 +2,10 @@
 
 import contextlib
 import errno
-import json
+import os
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel
 
 from triage.builds.build import Build
 from triage.builds.source import reuse
@@ -22,13 +18,14 @@ from triage.builds.source.sources import (
     fetch_missing_files,
     patched_sources,
 )
-from triage.builds.source.step import CPU_FILE
+from triage.builds.source.step import BUILD_FAILED, CPU_FILE
+from triage.builds.source.stored import Made, add_tools, as_made, made_at, read_record, store
 from triage.builds.source.workspace import Workspace, free_workspace
 from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
 from triage.executors.choose import open_executor
-from triage.files import digest, unpack_zip, write_atomic
+from triage.files import digest, write_atomic
 from triage.history.repository import GitError, Repository
 from triage.progress import Progress, Silent
 
@@ -40,28 +37,6 @@ class Unbuildable(Untestable):
         super().__init__(f"does not build: {error}")
         self.log = log
         self.lasting = lasting  # False when the machine was at fault, so that a later try may succeed
-
-
-class _Record(BaseModel):
-    """Saved beside a wheel."""
-
-    version: Literal[1] = 1
-    commit: str
-    origin: Literal["source", "prebuilt"]
-    files: dict[str, str]
-    members: dict[str, str]
-    seconds: float = 0
-    cpu_seconds: float = 0
-
-
-@dataclass(frozen=True)
-class Made:
-    build: Build
-    origin: Literal["source", "prebuilt", "reused"]
-    native: str  # equal for builds that share one native library
-    patches: tuple[str, ...]
-    seconds: float = 0  # of the build, whenever it ran
-    cpu_seconds: float = 0
 
 
 class SourceBuilder:
@@ -86,23 +61,24 @@ class SourceBuilder:
         """Raises `Untestable`, with the first real error, if the commit does not build."""
         return self.make(self._repository.resolve(revision)).build
 
-    def make(self, commit: str, *, exact: bool = False) -> Made:
-        """With `exact`, it is built from its own sources: neither reused nor prebuilt."""
+    def make(self, commit: str, *, exact: bool = False, retry: bool = False) -> Made:
+        """`exact` builds it from its own sources, neither reused nor prebuilt. `retry` forgets a failure."""
         with self._sources(commit) as (sources, own):
             native, key = self._keys(sources)
             with self._cache.lock(f"native-{native}"):  # whoever waits here can then reuse the library
                 if entry := self._cache.find(_BUILT, key):
-                    return _made(entry, sources)
+                    return as_made(entry, sources)
                 if not exact and (made := self._take_prebuilt(sources, own)):
                     return made
                 may_reuse = self.recipe.table.reuse_native and not exact
                 # The oldest first, so that neighbours get one library and a repeat gets the same answer.
-                for donor in sorted(self._entries(native), key=_age) if may_reuse else ():
+                for donor in sorted(self._entries(native), key=made_at) if may_reuse else ():
                     if made := self._reuse(donor, sources, own):
                         return made
-                self._raise_known_failure(key, *([native] if may_reuse else []))
+                if not retry:
+                    self._raise_known_failure(key, *([native] if may_reuse else []))
                 entry = self._cache.entry(_BUILT, key, lambda folder: self._build(sources, key, folder))
-                return _made(entry, sources)
+                return as_made(entry, sources)
 
     def find(self, commit: str, native: str) -> Made | None:
         """What an earlier call made with the library `native`, if the cache still has that."""
@@ -110,13 +86,16 @@ class SourceBuilder:
         if entry is None:
             return None
         with self._sources(commit) as (sources, own):
-            record = _read(entry)
+            record = read_record(entry)
             is_own = record.commit == commit or native == self._keys(sources)[1]
-            return _made(entry, sources) if is_own else self._reuse(entry, sources, own)
+            return as_made(entry, sources) if is_own else self._reuse(entry, sources, own)
 
     def at_hand(self, commits: Iterable[str]) -> set[str]:
         """Those that were built with these settings, or that have a prebuilt wheel."""
-        built = {_read(entry).commit for entry in self._entries(self.recipe.key[:10])}
+        built = set()
+        for key in self._own_keys():  # only read: to use each entry would keep it from being pruned
+            with contextlib.suppress(OSError, ValueError):
+                built.add(read_record(self._cache.root / _BUILT / key).commit)
         return {commit for commit in commits if commit in built or self._prebuilt.find(commit)}
 
     @contextlib.contextmanager
@@ -139,22 +118,25 @@ class SourceBuilder:
 
         def fill(folder: Path) -> None:
             offer.fetch(folder / offer.filename)
-            _store(folder / offer.filename, plain, "prebuilt", 0, 0)
+            store(folder / offer.filename, plain, "prebuilt")
 
         try:
-            return _made(
+            return as_made(
                 self._cache.entry(_BUILT, f"prebuilt-{digest(offer.key, plain.commit)}", fill), plain
             )
         except (Untestable, BadInput) as error:
             self._progress.note(f"The prebuilt wheel of {sources.commit[:10]} is of no use: {error}")
             return None
 
-    def _entries(self, prefix: str) -> Iterator[Path]:
-        keys = (key for key in self._cache.keys(_BUILT) if key.startswith(prefix))
+    def _own_keys(self) -> list[str]:
+        return [key for key in self._cache.keys(_BUILT) if key.startswith(self.recipe.key[:10])]
+
+    def _entries(self, native: str) -> Iterator[Path]:
+        keys = (key for key in self._own_keys() if key.startswith(native))
         return (entry for key in keys if (entry := self._cache.find(_BUILT, key)))
 
     def _reuse(self, donor: Path, sources: Sources, own: Repository) -> Made | None:
-        record = _read(donor)
+        record = read_record(donor)
         edits = reuse.plan_edits(record.files, record.members, sources.files)
         if edits is None:
             return None
@@ -192,7 +174,8 @@ class SourceBuilder:
                 raise self._failure(error, key, log)
             wheel = _the_wheel(workspace.output, log)
             cpu_seconds = float((workspace.output / CPU_FILE).read_text())
-            _store(wheel.replace(entry / wheel.name), sources, "source", seconds, cpu_seconds)
+            store(wheel.replace(entry / wheel.name), sources, "source", seconds, cpu_seconds)
+            add_tools(entry, {**os.environ, **self.recipe.env})
 
     def _compile(self, workspace: Workspace, sources: Sources, log: Path) -> tuple[float, BuildError | None]:
         was_cut_short = workspace.under_way.exists()
@@ -220,7 +203,7 @@ class SourceBuilder:
         elif not done.ok:
             with log.open(errors="replace") as lines:
                 error = first_error(lines, str(workspace.tree))
-            if done.returncode != 1 and error.fault != "disk":  # SETUP_FAILED, or a signal
+            if done.returncode != BUILD_FAILED and error.fault != "disk":
                 error = BuildError(error.line, "machine")
         if not error or error.fault in ("code", "unknown"):
             workspace.under_way.unlink()
@@ -230,7 +213,7 @@ class SourceBuilder:
         if error.fault == "disk":
             return OSError(errno.ENOSPC, "No space left on device for a build", str(self._cache.root))
         # Until one commit has built, the settings or the tools are the likelier fault, and may be mended.
-        lasting = error.fault != "machine" and any(self._entries(self.recipe.key[:10]))
+        lasting = error.fault != "machine" and bool(self._own_keys())
         if lasting:
             native = key.rpartition("-")[0]
             for name in (key, native) if error.fault == "code" else (key,):
@@ -246,34 +229,3 @@ def _the_wheel(output: Path, log: Path) -> Path:
             f" its log is {log}."
         )
     return wheels[0]
-
-
-def _store(
-    wheel: Path, sources: Sources, origin: Literal["source", "prebuilt"], seconds: float, cpu_seconds: float
-) -> None:
-    site = wheel.with_name("site")
-    unpack_zip(wheel, site)
-    record = _Record(
-        commit=sources.commit,
-        origin=origin,
-        files=dict(sources.files),
-        members=reuse.member_names(site, len(sources.tree)),
-        seconds=seconds,
-        cpu_seconds=cpu_seconds,
-    )
-    wheel.with_name("record.json").write_text(json.dumps(record.model_dump()))
-
-
-def _read(entry: Path) -> _Record:
-    return _Record.model_validate(json.loads((entry / "record.json").read_bytes()))
-
-
-def _age(entry: Path) -> float:
-    return (entry / "record.json").stat().st_mtime
-
-
-def _made(entry: Path, sources: Sources) -> Made:
-    record = _read(entry)
-    build = Build(sources.commit, digest(entry.name), entry / "site")
-    patches = sources.patches if record.origin == "source" else ()
-    return Made(build, record.origin, entry.name, patches, record.seconds, record.cpu_seconds)

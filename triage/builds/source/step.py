@@ -16,7 +16,7 @@ from typing import Any
 
 import build
 
-SETUP_FAILED = 3  # the exit status when the environment is at fault, and not the commit
+BUILD_FAILED = 4  # with any other exit status, the environment is at fault and not the commit
 CPU_FILE = "cpu-seconds"
 
 
@@ -103,10 +103,10 @@ def main() -> int:
     try:
         _build(job)
     except _SetupFailed:
-        return SETUP_FAILED
+        return 1
     except (build.BuildException, build.BuildBackendException, subprocess.CalledProcessError) as error:
         sys.stdout.write(f"{error}\n")
-        return 1
+        return BUILD_FAILED
     finally:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         Path(job["output"], CPU_FILE).write_text(str(used.ru_utime + used.ru_stime))
