@@ -41,7 +41,8 @@ def find_changes(question: Question, rows: Sequence[Row], order: Sequence[str]) 
     for row in rows:
         findings.changes += _outcome_changes(row, order)
         if row.where == "compiler" and (question.wants("codegen") or question.wants("perf")):
-            _add_speed_changes(findings, row, order, question.threshold)
+            threshold = max([question.threshold, *(timing.least_change for timing in row.timings)])
+            _add_speed_changes(findings, row, order, threshold)
     return findings
 
 
@@ -91,11 +92,11 @@ def _timed_change(row: Row, step: Step, ratio: Ratio, suspicion: Suspicion | Non
     kind: Literal["regression", "fix"] = "regression" if ratio.value > 1 else "fix"
     parts = [f"{row.microseconds(step.before):,.1f} to {row.microseconds(step.after):,.1f} µs"]
     parts += [suspicion[1]] if suspicion and suspicion[0] == kind else []
-    parts += _autotuner_note(row.config_times(step.before), row.config_times(step.after))
+    parts += autotuner_note(row.config_times(step.before), row.config_times(step.after))
     return Change(row.case, kind, *_span(step), "timing", "; ".join(parts), ratio)
 
 
-def _autotuner_note(before: dict[str, float], after: dict[str, float]) -> list[str]:
+def autotuner_note(before: dict[str, float], after: dict[str, float]) -> list[str]:
     if not before or not after:
         return []
     old, new = min(before, key=before.__getitem__), min(after, key=after.__getitem__)
@@ -120,8 +121,12 @@ def _creep(row: Row, moved: Sequence[Step], threshold: float) -> Iterator[Change
 
 def suspect_launch(before: Launch, after: Launch) -> Suspicion | None:
     """Which config an autotuner takes is unknown without timing, so at least half of them must agree."""
-    old = {binary.config: binary for binary in before.usable}
-    found = {new.config: suspect(old[new.config], new) for new in after.usable if new.config in old}
+    old = {binary.config: binary for binary in before.usable if binary.fingerprint}
+    found = {
+        new.config: suspect(old[new.config], new)
+        for new in after.usable
+        if new.fingerprint and new.config in old
+    }
     for kind in ("regression", "fix"):
         agreeing = [(config, each) for config, each in found.items() if each and each[0] == kind]
         if agreeing and 2 * len(agreeing) >= len(found):

@@ -9,6 +9,7 @@ from triage.errors import BadInput, did_you_mean
 from triage.files import digest, file_digest
 from triage.probes.codegen import autotune_cap, choose_target
 from triage.probes.lab import Lab
+from triage.probes.live import require_device
 from triage.probes.script import check_command, script_command
 from triage.probes.subjects import find_subject
 
@@ -33,6 +34,7 @@ def ask(
     probes: Sequence[str] = (),
     match: str | None = None,
     time_all: bool = False,
+    live: bool = False,
     repeat: int = 1,
 ) -> Question:
     """`words` follow `--`: the arguments of the kernel's or the script's file, or else a whole command."""
@@ -45,6 +47,10 @@ def ask(
         lab.require_torch()
     else:
         check_command(lab, command)
+    if live and (not subject or (probes and "perf" not in probes)):
+        raise BadInput("--live times a kernel's launches. Use it with --kernel, and with the perf probe.")
+    if live:
+        require_device(lab)
     named = ["--kernel", kernel] if kernel else ["--script", str(script)] if script else []
     settings = lab.settings
     return Question(
@@ -61,6 +67,7 @@ def ask(
         autotune=autotune_cap(lab),
         match=match,
         time_all=time_all,
+        live=live,
         repeat=repeat,
         environment=describe_environment(lab),
     )

@@ -38,6 +38,7 @@ class Question(Record):
     autotune: int | None = None
     match: str | None = None
     time_all: bool = False
+    live: bool = False
     repeat: int = 1  # runs of a script under each revision
     environment: Environment
 
@@ -56,6 +57,7 @@ class Question(Record):
         optional["timeout"] = None if self.timeout == DEFAULT_TIMEOUT else f"{self.timeout:g}"
         flags += [f"--{name}={value}" for name, value in optional.items() if value is not None]
         flags += ["--time-all"] if self.time_all else []
+        flags += ["--live"] if self.live else []
         flags += [f"--repeat={self.repeat}"] if self.repeat > 1 else []
         flags += [f"--with={requirement}" for requirement in self.environment.requirements]
         flags += [f"--env={variable}" for variable in self.environment.variables]

@@ -1,13 +1,16 @@
 """Tests every revision in a range. It never halves the range: a bug may come and go between two that pass."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import Version
 
+from triage.bisect import live
 from triage.bisect.observe import Observed, contender_id, observe
 from triage.bisect.request import Question, ScanRequest
 from triage.bisect.table import overall
+from triage.builds.build import Build
 from triage.builds.releases import as_version
 from triage.builds.revisions import INSTALLED, Prebuilt
 from triage.errors import BadInput
@@ -84,7 +87,25 @@ def scan(lab: Lab, run: Run, request: ScanRequest, bundle: Path | None) -> None:
         return observed
 
     seen = in_parallel(probe, request.revisions, 1 if _shares_gpu(lab, question) else lab.settings.jobs)
+    time_scan(lab, run, question, seen, lab.prebuilt.get, bundle)
+
+
+def time_scan(
+    lab: Lab,
+    run: Run,
+    question: Question,
+    seen: list[Observed],
+    get: Callable[[str], Build],
+    bundle: Path | None,
+) -> None:
+    """Time what has not been timed: live, by replay, or elsewhere through a bundle."""
+    cases = live.live_cases(lab, question, seen)
+    if cases != []:
+        live.time_revisions(lab, run, question, seen, get, cases)
+    if cases is None:
+        return
     job = timing_job(lab, question, seen)
+    job = job.model_copy(update={"contests": [each for each in job.contests if each.case not in cases]})
     if not job.contests and not job.checks:
         return
     if not perf.can_time(lab, question.target):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from triage.bisect.live import with_live
 from triage.bisect.observe import Observed, contender_id, matching
 from triage.bisect.request import Question
 from triage.probes.perf import Results, Timing
@@ -53,7 +54,7 @@ def build_rows(question: Question, seen: Iterable[Observed], results: Sequence[R
         timings.setdefault(timing.case, []).append(timing)
     checks = {key: result for each in reversed(results) for key, result in each.checks.items()}
     rows: dict[tuple[str, Where], Row] = {}
-    for observed in seen:
+    for observed in (with_live(question, each, results) for each in seen):
         for case, where, cell in _cells(question, observed, timings, checks):
             row = rows.setdefault(
                 (case, where), Row(case, where, timings=timings.get(case, []) if cell.launch else [])

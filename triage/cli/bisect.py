@@ -82,6 +82,9 @@ def bisect(
     time_all: Annotated[
         bool, Option("--time-all", help="Time revisions with equal machine code too.")
     ] = False,
+    live: Annotated[
+        bool, Option("--live", help="Time through Triton's own launcher on this GPU, with launch overhead.")
+    ] = False,
     autotune: options.Autotune = None,
     bundle: options.Bundle = None,
     results: options.Results = None,
@@ -136,7 +139,7 @@ def bisect(
         metric=read_metric(metric and metric.value, metric_pattern, is_kernel=bool(kernel)),
         results=results or (),
         fresh=fresh,
-        tactics=Tactics(build_ahead, bundle),
+        tactics=Tactics(build_ahead, bundle, retry_builds=fresh),
     )
     with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
         question = ask(
@@ -147,6 +150,7 @@ def bisect(
             probes=probe or (),
             match=match,
             time_all=time_all,
+            live=live,
             repeat=repeat,
         )
         flags = {"optimize": optimize, "wheels": wheels or None, "builders": builders}

@@ -44,6 +44,7 @@ def record(
     *,
     env: Mapping[str, str] | None = None,
     fresh: bool = False,
+    worker: str = "record",
     **options: Any,
 ) -> Recording:
     """The subject's launches; their blobs go into `run`. `options` are `worker.launches.Options`."""
@@ -57,7 +58,7 @@ def record(
     def fill(folder: Path) -> None:
         (folder / "blobs").mkdir()
         arguments = job | {"blobs": str(folder / "blobs")}
-        worked = lab.work(build, "record", arguments, env=variables, survive_crashes=True)
+        worked = lab.work(build, worker, arguments, env=variables, survive_crashes=True)
         recording = Recording(**worked.last("recording") or {"result": worked.result})
         outcomes = {binary.result.outcome for launch in recording.launches for binary in launch.binaries}
         if not recording.result.passed or outcomes - {"pass", "fail"}:
@@ -66,7 +67,7 @@ def record(
         (folder / "recording.json").write_text(recording.model_dump_json(exclude_none=True))
         (folder / "files.json").write_text(json.dumps(_stamps(worked.last("files"), lab.cache.root)))
 
-    key = digest(lab.key, build.key, job, variables, run.id if fresh else None)
+    key = digest(lab.key, build.key, worker, job, variables, run.id if fresh else None)
     try:
         folder = _entry(lab, key, fill)
     except _NotKept as unkept:

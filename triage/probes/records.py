@@ -39,6 +39,17 @@ class Parameter(Record):
     scratch: bool = False
 
 
+class Tuning(Record):
+    """What `triage tune` knows of a config besides its binary."""
+
+    source: str  # as the kernel's file would write it
+    listed: int  # how many configs the kernel lists
+    compile_seconds: float = 0
+    reason: str | None = None  # why it is proposed; None if the kernel lists it
+    base: str | None = None  # a proposal is this listed config with `changes`
+    changes: dict[str, int] = Field(default_factory=dict)
+
+
 class Binary(Record):
     """A kernel compiled for one launch and one config."""
 
@@ -58,6 +69,7 @@ class Binary(Record):
     scratch_bytes: int = 0
     unplayable: str | None = None  # why it cannot be launched without Triton
     stages: dict[str, Blob] = Field(default_factory=dict)  # each compiler stage's text, through zlib
+    tuning: Tuning | None = None
 
 
 class Launch(Record):
@@ -68,6 +80,7 @@ class Launch(Record):
     step: int  # its place on the tape
     inputs: str  # equal where two launches can share their arguments
     binaries: list[Binary]
+    live: bool = False  # it was timed through Triton's own launcher
 
     @property
     def usable(self) -> list[Binary]:

@@ -47,7 +47,7 @@ class CaseNames:
         self._named += 1
         if self._named > MAX_CASES:
             raise CannotProbe(f"The script has over {MAX_CASES:,} distinct launches. Split it.")
-        name = f"{kernel} {label or _largest(tensors)}".strip()
+        name = plain_name(kernel, label, tensors)
         self._counts[name] += 1
         return name if self._counts[name] == 1 else f"{name} ({self._counts[name]})"
 
@@ -85,5 +85,7 @@ def describe_tensor(tensor: Any) -> str:
     return f"{'x'.join(map(str, tensor.shape)) or '1'} {dtype}"
 
 
-def _largest(tensors: Mapping[str, Any]) -> str:
-    return describe_tensor(max(tensors.values(), key=lambda tensor: tensor.numel())) if tensors else ""
+def plain_name(kernel: str, label: str | None, tensors: Mapping[str, Any]) -> str:
+    """After the kernel file's case, or else the launch's largest tensor."""
+    largest = max(tensors.values(), key=lambda tensor: tensor.numel(), default=None)
+    return f"{kernel} {label or ('' if largest is None else describe_tensor(largest))}".strip()
