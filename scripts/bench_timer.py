@@ -1,0 +1,54 @@
+"""How far triage's two timers lie from Triton's `do_bench`, on the built-in kernels. Needs a GPU.
+
+Usage: python scripts/bench_timer.py [KERNEL...]
+The three take turns on each case. Exits 1 if a kernel of over 50 µs differs by more than 3%.
+"""
+
+import functools
+import statistics
+import sys
+from collections.abc import Callable
+
+import torch
+import triton.testing
+
+from triage.probes.subjects import built_in_kernels
+from triage.worker import subjects, versions
+from triage.worker.live_timer import LiveTimer, Work
+
+KERNELS = ("layer_norm", "softmax", "transpose", "bucketize", "matmul")
+TURNS = 3
+ROUNDS = 32
+SHORTEST_MICROSECONDS = 50
+LIMIT = 0.03
+
+
+def measure(timer: LiveTimer, call: Callable[[], object]) -> list[float]:
+    """The median microseconds by do_bench, by the timer of `replay`, and by the live one."""
+    work, turns = Work(call), []
+    for _ in range(TURNS):
+        theirs = 1000 * triton.testing.do_bench(call, warmup=5, rep=15, return_mode="median")
+        replayed = timer.rounds({"call": call}, ROUNDS, lambda: None)["call"]
+        live = [timer.device(work) for _ in range(ROUNDS)]
+        turns.append([theirs, statistics.median(replayed), statistics.median(live)])
+    return [statistics.median(column) for column in zip(*turns, strict=True)]
+
+
+def main() -> int:
+    versions.cap_autotuning(1)
+    timer, errors = LiveTimer(None, "cuda"), []
+    print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}\n")
+    print("| Case | do_bench, µs | Replay timer | Live timer |\n|---|--:|--:|--:|")
+    for kernel in sys.argv[1:] or KERNELS:
+        for case in subjects.load_cases(str(built_in_kernels()[kernel])):
+            theirs, *ours = measure(timer, functools.partial(case.run, *case.inputs("cuda")))
+            apart = [time / theirs - 1 for time in ours]
+            print(f"| {kernel} {case.name} | {theirs:.1f} | {apart[0]:+.1%} | {apart[1]:+.1%} |", flush=True)
+            errors += [apart] if theirs > SHORTEST_MICROSECONDS else []
+    worst = [max(map(abs, column)) for column in zip(*errors, strict=True)]
+    print(f"\nThe worst of {len(errors)} over {SHORTEST_MICROSECONDS} µs: {worst[0]:.1%} and {worst[1]:.1%}")
+    return int(max(worst) > LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,114 @@
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from triage.builds.resolve import Revisions
+from triage.cache import Cache
+from triage.cli import options
+from triage.cli.compare_options import Cases
+from triage.cli.output import progress
+from triage.cli.presenting import View, present
+from triage.compare import measure
+from triage.compare.merge import start_merge
+from triage.compare.plan import Wishes, plan
+from triage.compare.records import KIND
+from triage.config import load_settings
+from triage.errors import BadInput
+from triage.probes.bundles import add_results
+from triage.probes.lab import Lab
+from triage.probes.live_peer import find_device
+from triage.runs import start_run
+
+
+def compare(
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[REV...]", help="Triton revisions; by default `installed`. With --merge, files."),
+    ] = None,
+    kernel: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|FILE", help="A built-in kernel or a file. Two give a Before and an After."),
+    ] = None,
+    provider: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Beside Triton, only: eager, default, reduce-overhead or max-autotune. May be repeated.",
+        ),
+    ] = None,
+    pass_: Annotated[
+        list[str] | None,
+        Option("--pass", metavar="forward|backward|both", help="Only this pass. May be repeated."),
+    ] = None,
+    case: Cases = None,
+    merge: Annotated[
+        bool, Option("--merge", help="Merge the .results.json files of several machines.")
+    ] = False,
+    flush: options.Flush = None,
+    flush_sweep: Annotated[
+        bool, Option("--flush-sweep", help="Also time with other sizes of flush.")
+    ] = False,
+    moving_inputs: Annotated[
+        bool, Option("--moving-inputs", help="Let CUDA graphs copy their inputs on each call, as by default.")
+    ] = False,
+    autotune: options.Autotune = None,
+    target: options.Target = None,
+    threshold: options.Threshold = None,
+    budget: options.Budget = None,
+    bundle: options.Bundle = None,
+    results: options.Results = None,
+    fresh: options.Fresh = False,
+    repo: options.Repo = None,
+    python: options.Python = None,
+    with_: options.With = None,
+    env: options.Env = None,
+    timeout: options.Timeout = None,
+    memory_limit: options.MemoryLimit = None,
+    jobs: options.Jobs = None,
+    offline: options.Offline = None,
+    index_url: options.IndexUrl = None,
+    distribution: options.Distribution = None,
+    out: options.Out = None,
+    templates: options.Templates = None,
+    json: options.Json = False,
+    fail_on_findings: options.FailOnFindings = False,
+    config: options.Config = None,
+) -> None:
+    """Time a kernel under Triton revisions beside torch eager and torch.compile."""
+    settings = load_settings(
+        config,
+        repo=repo,
+        target=target,
+        threshold=threshold,
+        budget=budget,
+        flush=flush,
+        autotune=autotune,
+        python=python,
+        timeout=timeout,
+        memory_limit=memory_limit,
+        jobs=jobs,
+        offline=offline,
+        index_url=index_url,
+        distribution=distribution,
+        templates=templates,
+    )
+    view = View(json, out, settings.templates, fail_on_findings, bundle)
+    if merge and kernel:
+        raise BadInput("--merge reads results and measures nothing. Leave out --kernel.")
+    if merge:
+        raise typer.Exit(present(start_merge(Cache(settings.cache_dir), words or ()), view))
+    wishes = Wishes(
+        kernel or (), words or (), provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
+    )
+    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+        revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
+        request = plan(lab, revisions, wishes)
+        # Without a GPU the run waits for a bundle's results. With one, a second call measures again.
+        with start_run(lab.cache, KIND, request, fresh=fresh, reuse_finished=not find_device(lab)) as run:
+            for path in results or ():
+                add_results(run, path)
+            measure.compare(lab, run, request, revisions.get, bundle)
+            run.finish()
+    raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -1,0 +1,1 @@
+"""Times a kernel beside torch and torch.compile, and merges the results of several machines."""

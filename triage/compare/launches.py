@@ -1,0 +1,95 @@
+"""A comparison by launch: of generated code where there is no GPU, and of a plain script anywhere."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from triage.bisect import verdict as scan
+from triage.bisect.table import Row
+from triage.compare.outputs import Written, beside, csv_text
+from triage.compare.records import CompareRequest
+from triage.compare.report import MAX_ROWS, Line, interval
+from triage.files import write_atomic
+from triage.reports.render import render
+from triage.reports.scan import write_report as write_scan_report
+from triage.runs import Run
+
+
+@dataclass(frozen=True)
+class Verdict(scan.Verdict):
+    request: CompareRequest
+
+    @property
+    def timed(self) -> bool:
+        return any(results.timings for results in self.results)
+
+    @property
+    def status(self) -> scan.Status:
+        """No change of code is an answer between revisions. Against torch only a GPU has one."""
+        alone = len(self.request.revisions) == 1
+        return "needs-gpu" if alone and not self.timed and super().status == "none" else super().status
+
+    @property
+    def headline(self) -> str:
+        (name, result), *others = self.revisions.items()
+        found = super().headline
+        if not others and not self.doubt:
+            found = f"{self.question.name} under {name}: {result.signature or 'it compiles'}."
+        if not self.timed:
+            return f"Nothing was timed, so this compares generated code and leaves out torch. {found}"
+        why = "a plain script has no reference" if len(self.request.providers) == len(self.revisions) else ""
+        return f"{found} Torch is left out, as {why or 'only the binaries were replayed'}."
+
+    @property
+    def command(self) -> str:
+        return self.request.command
+
+
+def load_verdict(run: Run) -> Verdict:
+    request, found = run.request(CompareRequest), scan.load_verdict(run)
+    return Verdict(**vars(found) | {"request": request})
+
+
+def write_report(
+    run: Run, verdict: Verdict, out: Path | None, templates: Path | None, bundle: Path | None
+) -> Written:
+    path = write_scan_report(run, verdict, out, templates, bundle)
+    written = {"report": path, "csv": beside(path, run, ".csv")}
+    write_atomic(written["csv"], csv_text(_flat(verdict.as_json()["cases"])))
+    if len(names := verdict.request.revisions) == 2:
+        lines = [
+            Line(row.case, _before_after(row, *names)) for row in verdict.rows if row.where == "compiler"
+        ]
+        context = {"run": run.header, "verdict": verdict, "question": verdict.question, "max_rows": MAX_ROWS}
+        written["pull_request"] = beside(path, run, ".pr.md")
+        text = render("compare/pull_request_launches.md.j2", templates, lines=lines, **context)
+        write_atomic(written["pull_request"], text)
+    return written
+
+
+def _flat(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [
+        {"case": case["case"], "where": case["where"]}
+        | {k: v for k, v in cell.items() if k != "binaries"}
+        | binary
+        for case in cases
+        for cell in case["revisions"]
+        for binary in cell.get("binaries", [{}])
+    ]
+
+
+def _before_after(row: Row, before: str, after: str) -> list[str]:
+    cells = [row.cells.get(name) for name in (before, after)]
+    if not cells[0] or not cells[1]:
+        return [_state(row, before), _state(row, after), ""]
+    same = cells[0].contender == cells[1].contender and cells[0].result.passed
+    change = "the same machine code" if same else interval(row.ratio(before, after)) or "not timed"
+    return [_state(row, before), _state(row, after), change]
+
+
+def _state(row: Row, name: str) -> str:
+    cell, time = row.cells.get(name), row.microseconds(name)
+    if not cell or not cell.launch or not cell.result.passed:
+        return cell.result.outcome if cell else "not launched"
+    binary = cell.launch.usable[0]
+    return f"{time:,.1f} µs" if time else f"{binary.registers} registers, {binary.stack_bytes} bytes spilled"

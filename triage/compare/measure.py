@@ -1,0 +1,194 @@
+"""Measures a comparison: a kernel file's cases on the GPU, or else its launches as a bisect would."""
+
+import functools
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from triage.bisect import scan
+from triage.bisect.observe import Observed, observe
+from triage.builds.build import Build
+from triage.compare.records import TRITON, CaseRows, Cell, CompareRequest, Comparison, Row, Setup
+from triage.compare.team import Team, get_builds
+from triage.errors import BadInput, TriageError, did_you_mean
+from triage.files import read_text
+from triage.probes import live, live_peer, perf
+from triage.probes.lab import Lab
+from triage.probes.live_peer import Effort, Hello, Json
+from triage.probes.records import Result, untestable
+from triage.process import in_parallel
+from triage.runs import Run
+
+SETUP = "setup"
+ROWS = "rows"
+_MIN_ROUNDS = 32
+_SWEEP_SHARES = (0, 0.5, 1, 2, 4, 8)  # of the last-level cache
+_ASSUMED_CACHE_BYTES = 64 << 20
+_COPY = "\0copy"  # no provider's name
+
+
+def compare(
+    lab: Lab, run: Run, request: CompareRequest, get: Callable[[str], Build], bundle: Path | None
+) -> None:
+    device = None if lab.settings.target and not _is_here(lab, request) else live_peer.find_device(lab)
+    if device and request.subjects[0].has_cases:
+        builds = get_builds(request, get)
+        with live_peer.arena(lab, device) as arena:
+            lab.progress.status(f"Starting {len(request.providers)} providers")
+            _Comparer(lab, run, request, Team(arena, request, builds)).run_cases()
+        return
+    by_name = {provider.name: provider for provider in request.tritons}
+
+    def probe(name: str) -> Observed:
+        question = request.question.model_copy(update={"subject": request.subjects[by_name[name].file]})
+        return observe(lab, run, question, name, lambda _: get(by_name[name].revision))
+
+    seen = in_parallel(probe, by_name, lab.settings.jobs)
+    if not device:
+        scan.time_scan(lab, run, request.question, seen, lambda name: get(by_name[name].revision), bundle)
+    elif not perf.load_results(run):
+        usable = [by_name[each.revision] for each in seen if not each.unavailable]
+        builds_by_name = {each.name: get(each.revision) for each in usable}
+        files = {each.name: request.subjects[each.file] for each in usable}
+        live.time_live(lab, run, files, builds_by_name, device=device, overhead=True)
+
+
+def _is_here(lab: Lab, request: CompareRequest) -> bool:
+    other = live_peer.find_other_gpu(lab)
+    gpu = other[1] if other else lab.gpu
+    return gpu is not None and gpu.target == request.question.target
+
+
+def load_comparison(run: Run) -> Comparison | None:
+    """None if the providers were not timed."""
+    request, setup = run.request(CompareRequest), run.load(SETUP, SETUP, Setup)
+    if not setup:
+        return None
+    saved = (run.load(ROWS, case, CaseRows) for case in setup.cases)
+    return Comparison(
+        kernel=", ".join(subject.name for subject in request.subjects),
+        command=request.command,
+        started=run.header.started,
+        threshold=request.question.threshold,
+        providers=request.providers,
+        setup=setup,
+        rows=[row for each in saved if each for row in each.rows],
+    )
+
+
+@dataclass
+class _Comparer:
+    lab: Lab
+    run: Run
+    request: CompareRequest
+    team: Team
+
+    def run_cases(self) -> None:
+        setup = self._setup()
+        self.run.save(SETUP, SETUP, setup)
+        for number, case in enumerate(setup.cases, 1):
+            self.lab.progress.status(
+                f"Compiling, checking and timing {case} ({number} of {len(setup.cases)})"
+            )
+            self.run.observe(ROWS, case, CaseRows, functools.partial(self._case, case, setup))
+
+    def _setup(self) -> Setup:
+        request, hellos = self.request, self.team.hellos
+        if not hellos:
+            reason = next(iter(self.team.failures.values())).signature
+            raise TriageError(f"No provider could start: {str(reason).rstrip('.')}. Check the kernel's file.")
+        first = Hello(**next(iter(hellos.values())))
+        versions = {"Python": first.python, "torch": first.torch, "driver": first.device.driver}
+        for provider in (each for each in request.providers if each.name in hellos):
+            versions[f"Triton {provider.revision}"] = hellos[provider.name]["triton"]
+        return Setup(
+            device=first.device,
+            versions=versions,
+            flush_bytes=first.flush_bytes,
+            timer=_timer_settings(request, first),
+            sources=[read_text(Path(subject.path)) for subject in request.subjects],
+            cases=self._cases(),
+        )
+
+    def _cases(self) -> list[str]:
+        known = {name: about for hello in self.team.hellos.values() for name, about in hello["cases"].items()}
+        for text in self.request.cases:
+            if not any(text in name for name in known):
+                raise BadInput(f"No case holds {text!r}.{did_you_mean(text, known)}")
+        chosen = [name for name in known if any(text in name for text in self.request.cases or [""])]
+        chosen = [name for name in chosen if known[name]["backward"] or "forward" in self.request.passes]
+        if not chosen:
+            raise BadInput("No case has a backward pass. Leave out --pass, or give a case backward=True.")
+        return chosen
+
+    def _case(self, case: str, setup: Setup) -> CaseRows:
+        team = self.team
+        team.revive()
+        having = [name for name, hello in team.hellos.items() if case in hello["cases"]]
+        has_backward = any(team.hellos[name]["cases"][case]["backward"] for name in having)
+        passes = self.request.passes if has_backward else ["forward"]
+        ready = team.ask_all(having, {"case": case, "passes": passes})
+        return CaseRows(rows=[self._row(case, phase, ready, setup) for phase in passes])
+
+    def _row(self, case: str, phase: str, ready: Mapping[str, Json], setup: Setup) -> Row:
+        found = {name: reply["rows"][phase] for name, reply in ready.items() if phase in reply["rows"]}
+        fit = [name for name, row in found.items() if "moved_bytes" in row and name not in self.team.failures]
+        moved = found[fit[0]]["moved_bytes"] if fit else None
+        takes = {name: self._take(name, phase, ["device", "end_to_end"]) for name in fit}
+        if fit and self.team.ask(fit[-1], {"copy_bytes": moved}) is not None:
+            takes[_COPY] = self._take(fit[-1], "copy", ["device"])
+        tritons = [each.name for each in self.request.providers if each.kind == TRITON and each.name in fit]
+        effort = Effort(self.request.question.threshold, self.request.question.budget, _MIN_ROUNDS)
+        samples = live_peer.interleave(takes, list(pairwise(tritons)), effort, "device")
+        sweep = self._sweep([name for name in fit if name in samples], phase, setup)
+        cells = {}
+        for name in (provider.name for provider in self.request.providers):
+            if name in samples:
+                measured = {"waits": any(samples[name].pop("waits")), "flush_sweep": sweep.get(name, {})}
+                cells[name] = Cell(**found[name], **samples[name], **measured, configs=ready[name]["configs"])
+            else:
+                cells[name] = Cell(result=self._why_untimed(name, found.get(name)))
+        return Row(
+            case=case,
+            phase=phase,
+            inputs=next((reply["inputs"] for reply in ready.values() if reply["inputs"]), ""),
+            moved_bytes=moved,
+            copy_microseconds=statistics.median(samples[_COPY]["device"]) if _COPY in samples else None,
+            cells=cells,
+        )
+
+    def _why_untimed(self, name: str, row: Json | None) -> Result:
+        if row and row["result"]["outcome"] != "pass":
+            return Result(**row["result"])
+        return self.team.failures.get(name) or untestable("its file has no such case")
+
+    def _take(
+        self, name: str, work: str, clocks: list[str], flush: int | None = None
+    ) -> Callable[[], Json | None]:
+        return functools.partial(self.team.ask, name, {"work": work, "clocks": clocks, "flush_bytes": flush})
+
+    def _sweep(self, names: list[str], phase: str, setup: Setup) -> dict[str, dict[int, float]]:
+        medians: dict[str, dict[int, float]] = {name: {} for name in names}
+        for share in _SWEEP_SHARES if self.request.flush_sweep else ():
+            size = int(share * (setup.device.l2_bytes or _ASSUMED_CACHE_BYTES))
+            takes = {name: self._take(name, phase, ["device"], size) for name in names}
+            effort = Effort(self.request.question.threshold, self.request.question.budget)
+            for name, samples in live_peer.interleave(takes, [], effort, "device").items():
+                medians[name][size] = statistics.median(samples["device"])
+        return medians
+
+
+def _timer_settings(request: CompareRequest, hello: Hello) -> dict[str, str]:
+    flush = f"{hello.flush_bytes / 2**20:g} MiB"
+    if request.question.flush is None:
+        known = hello.device.l2_bytes
+        flush = (
+            "4 times the last-level cache" if known else f"{flush}, as torch does not tell the cache's size"
+        )
+    return {
+        "flush": flush,
+        "inputs of CUDA graphs": "copied on each call" if request.moving_inputs else "at fixed addresses",
+        "autotune configs": str(request.question.autotune or "all"),
+    }

@@ -1,0 +1,76 @@
+"""The workers of a comparison: one a provider, started again if a case kills it."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from triage.builds.build import Build
+from triage.compare.records import CompareRequest, Provider
+from triage.errors import Untestable
+from triage.probes.live_peer import Arena, Ended, Json, Peer
+from triage.probes.records import Result, untestable
+
+
+class Team:
+    def __init__(self, arena: Arena, request: CompareRequest, builds: Mapping[str, Build | Result]) -> None:
+        self._arena, self._request, self._builds = arena, request, builds
+        self._peers: dict[str, Peer] = {}
+        self.hellos: dict[str, Json] = {}
+        self.failures: dict[str, Result] = {}  # why each provider without a worker has none
+        self._start(request.providers)
+
+    def revive(self) -> None:
+        """Start those again that once started well."""
+        self._start([p for p in self._request.providers if p.name in self.hellos and p.name in self.failures])
+
+    def ask(self, name: str, request: Json) -> Json | None:
+        """None if the worker is gone. `failures` then says why."""
+        return self.ask_all([name], request).get(name)
+
+    def ask_all(self, names: Iterable[str], request: Json) -> dict[str, Json]:
+        """They work on it side by side."""
+        alive = [name for name in names if name in self._peers]
+        for name in alive:
+            self._peers[name].send(request)
+        return self._replies(alive)
+
+    def _start(self, providers: Iterable[Provider]) -> None:
+        started = []
+        for provider in providers:
+            self.failures.pop(provider.name, None)
+            try:
+                self._peers[provider.name] = self._worker(provider)
+                started.append(provider.name)
+            except Ended as ended:
+                self.failures[provider.name] = ended.result
+        self.hellos |= self._replies(started)
+
+    def _worker(self, provider: Provider) -> Peer:
+        build, request = self._builds[provider.revision], self._request
+        if isinstance(build, Result):
+            raise Ended(build)
+        arguments = {
+            "provider": provider.model_dump() | {"moving_inputs": request.moving_inputs},
+            "path": request.subjects[provider.file].path,
+            "autotune": request.question.autotune,
+        }
+        return self._arena.start(build, "compare", arguments)
+
+    def _replies(self, names: list[str]) -> dict[str, Json]:
+        replies = {}
+        for name in names:
+            try:
+                replies[name] = self._peers[name].receive()
+            except Ended as ended:
+                del self._peers[name]
+                quit_early = Result(outcome="fail", signature="the kernel's code ended the process")
+                self.failures[name] = quit_early if ended.result.passed else ended.result
+        return replies
+
+
+def get_builds(request: CompareRequest, get: Callable[[str], Build]) -> dict[str, Build | Result]:
+    builds: dict[str, Build | Result] = {}
+    for revision in dict.fromkeys(provider.revision for provider in request.providers):
+        try:
+            builds[revision] = get(revision)
+        except Untestable as reason:
+            builds[revision] = untestable(reason)
+    return builds

@@ -1,0 +1,78 @@
+"""Compiles a kernel's configs without a GPU, then checks and times those that fit."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from triage.builds.build import Build
+from triage.errors import BadInput, did_you_mean
+from triage.probes import codegen, live_peer, perf
+from triage.probes.bundles import write_bundle
+from triage.probes.lab import Lab
+from triage.probes.records import Binary, Launch, Recording
+from triage.runs import Run
+from triage.targets import find_target
+from triage.tune import live
+from triage.tune.request import RECORDING, TuneRequest, check_id
+from triage.worker.channel import save_blob
+
+ROUNDS = 64  # half of them choose a proposal, and the other half judge it
+
+
+def tune(lab: Lab, run: Run, request: TuneRequest, build: Build, bundle: Path | None) -> None:
+    recording = _compile(lab, run, request, build)
+    launches = [launch for launch in recording.launches if launch.binaries[0].tuning]
+    if request.cases and recording.launches and not launches:
+        names = [launch.case for launch in recording.launches]
+        raise BadInput(f"No case holds {request.cases[0]!r}.{did_you_mean(request.cases[0], names)}")
+    if perf.load_results(run):
+        return
+    job = _job(lab, run, request, recording, launches)
+    here = perf.can_time(lab, request.question.target)
+    device = None if lab.gpu and not here else live_peer.find_device(lab)
+    unplayable = any(binary.unplayable for launch in launches for binary in launch.usable)
+    if job.contests and (bundle or not device):
+        write_bundle(run, job, bundle)
+    if device and (
+        request.question.live or not here or unplayable or recording.result.outcome == "untestable"
+    ):
+        live.try_configs(lab, run, request, build, launches, device, ROUNDS)
+    elif device and job.contests:
+        perf.time_here(lab, run, job)
+
+
+def _compile(lab: Lab, run: Run, request: TuneRequest, build: Build) -> Recording:
+    subject, target = request.question.subject, codegen.choose_target(lab)
+    assert subject
+    target = target if target.name == request.question.target else find_target(request.question.target)
+    lab.progress.status(f"Compiling the configs of {subject.name} for {target.name}")
+    options = {"jobs": lab.settings.jobs, "proposing": request.proposing, "cases": request.cases}
+    recording = codegen.record(lab, run, build, subject, target, worker="tune", stages=False, **options)  # type: ignore[arg-type]
+    run.save(RECORDING, RECORDING, recording)
+    return recording
+
+
+def _job(lab: Lab, run: Run, request: TuneRequest, recording: Recording, launches: list[Launch]) -> perf.Job:
+    contests, checks = [], list[perf.PlannedCheck]()
+    for launch in launches:
+        singles = {each.config: launch.model_copy(update={"binaries": [each]}) for each in launch.usable}
+        contenders = [each for name, one in singles.items() if (each := perf.contender(recording, one, name))]
+        if contenders:
+            contests.append(perf.contest(launch.case, contenders, []))
+            checks += _checks(run, recording, launch, [each.launch.binaries[0] for each in contenders])
+    job = perf.new_job(lab, request.question.target, contests, checks)
+    return job.model_copy(update={"min_rounds": ROUNDS})
+
+
+def _checks(
+    run: Run, recording: Recording, launch: Launch, binaries: list[Binary]
+) -> Iterator[perf.PlannedCheck]:
+    """Each config against the case's reference: the same tape, with that config's binary in its place."""
+    check = next((each for each in recording.checks if launch.case in each.launches), None)
+    if not check or not recording.tape:
+        return
+    steps = json.loads((run.blobs / recording.tape).read_bytes())[: check.step]
+    for binary in binaries:
+        steps[launch.step]["binary"] = binary.model_dump(exclude={"tuning"})
+        tape = save_blob(run.blobs, json.dumps(steps).encode())
+        yield perf.PlannedCheck(**dict(check), id=check_id(launch.case, binary.config), tape=tape)

@@ -1,0 +1,30 @@
+"""What a tuning was asked to do."""
+
+import shlex
+
+from pydantic import Field
+
+from triage.bisect.request import Question
+from triage.runs import Record
+
+KIND = "tune"
+RECORDING = "recording"  # the kind and the key of the observation that holds the compiled configs
+
+
+class TuneRequest(Record):
+    question: Question
+    revision: str
+    build: str  # changes with the revision's content
+    triton: str | None = None  # the version of `installed`
+    cases: list[str] = Field(default_factory=list)
+    proposing: bool = True
+
+    @property
+    def command(self) -> str:
+        flags = [f"--case={text}" for text in self.cases] + ([] if self.proposing else ["--no-propose"])
+        words = shlex.split(self.question.command_line(f"--revision={self.revision}", *flags))
+        return shlex.join(["triage", KIND, *words[2:]])
+
+
+def check_id(case: str, config: str) -> str:
+    return f"{case} with {config}"
