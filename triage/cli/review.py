@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from triage.cli import options
 from triage.cli.output import FOUND_EXIT_STATUS, check_output_file, print_json, say, tell
@@ -48,7 +48,7 @@ _SHOWN = 40
 
 class ReviewTable(Table):
     min_confidence: Literal["high", "medium", "low"] = "low"
-    ignore: Annotated[list[str], BeforeValidator(comma_list)] = []
+    ignore: Annotated[list[str], BeforeValidator(comma_list)] = Field(default=[])
 
 
 def review(

@@ -9,8 +9,6 @@ import typer
 from pydantic import BaseModel
 from typer import Option
 
-from triage.builds.build import Build
-from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED
 from triage.cli import options
 from triage.cli.output import check_output_file, print_json, progress, say, tell
@@ -30,18 +28,16 @@ from triage.config import load_settings
 from triage.errors import BadInput, did_you_mean
 from triage.files import write_atomic
 from triage.probes.lab import UNTESTABLE_EXIT_STATUS, Lab
-from triage.runs import Run, find_run, run_folders, start_run
+from triage.runs import Run
 from triage.suites import annotate as annotations
 from triage.suites.junit import junit as as_junit
 from triage.suites.layout import Suite, find_suite, select
 from triage.suites.report import REPORT_NAME, suite_report
 from triage.suites.sarif import sarif as as_sarif
-from triage.suites.sweep.changes import Baseline, read_baseline
 from triage.suites.sweep.diagnose import CAUSES, COMPILE_CAUSES, OUTCOMES
-from triage.suites.sweep.plan import SweepTable, check_sizes, plan, runnable_kernels
-from triage.suites.sweep.records import SweepRecord
-from triage.suites.sweep.result import KIND, Summary, Sweep, conclude
-from triage.suites.sweep.runner import run_sweep
+from triage.suites.sweep.plan import SweepTable, check_sizes, runnable_kernels
+from triage.suites.sweep.result import Summary, Sweep, conclude
+from triage.suites.sweep.sweeper import Sweeper
 from triage.suites.sweep.verdicts import Row, judge
 
 _FAILING = ("fail", "crash", "timeout")
@@ -124,15 +120,16 @@ def sweep(
     review_table = settings.table("review", ReviewTable)
     review = read_suite(suite, settings, review_table, framework or [])
     with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
-        build = _build(lab, suite, triton)
-        baseline = _baseline(lab, suite, table, against, fresh) if against else None
-        run, record = _sweep(lab, suite, table, build, fresh, compile_only=test_for in COMPILE_CAUSES)
+        sweeper = Sweeper(lab, suite, table)
+        build = sweeper.build(triton)
+        baseline = sweeper.baseline(against, fresh=fresh) if against else None
+        run, record = sweeper.sweep(build, fresh=fresh, compile_only=test_for in COMPILE_CAUSES)
         if test_for:
             raise typer.Exit(_test(judge(record, review.findings), test_for))
         if annotate and _annotate(suite, judge(record, review.findings), out or Path(REPORT_NAME)):
             # The comments have moved lines. No kernel runs again.
             review = read_suite(suite, settings, review_table, framework or [])
-            run, record = _sweep(lab, suite, table, build, fresh=False)
+            run, record = sweeper.sweep(build)
     summary = Summary(record=record, review=review, baseline=baseline, path=str(path), command=command_line())
     summary.save(run)
     result = conclude(summary)
@@ -169,63 +166,13 @@ def _lists(result: Sweep) -> dict[str, Sequence[BaseModel]]:
     return {"kernels": result.rows, "groups": result.groups, "changes": result.changes}
 
 
-def _build(lab: Lab, suite: Suite, revision: str) -> Build | None:
-    if all(kernel.framework == "jax" for kernel in suite.kernels):
-        return None
-    lab.require_torch()
-    revisions = Revisions(lab.prebuilt, lab.settings, lab.cache, lab.progress)
-    return revisions.get(revisions.check(revision))
-
-
-def _sweep(
-    lab: Lab, suite: Suite, table: SweepTable, build: Build | None, fresh: bool, *, compile_only: bool = False
-) -> tuple[Run, SweepRecord]:
-    request = plan(lab, suite, table, build, compile_only=compile_only)
-    with start_run(lab.cache, KIND, request, fresh=fresh) as run:
-        record = run_sweep(lab, run, request, suite, build)
-        run.finish()
-    return run, record
-
-
-def _baseline(lab: Lab, suite: Suite, table: SweepTable, against: str, fresh: bool) -> Baseline:
-    if Path(against).is_file() and not against.endswith((".whl", "run.json")):
-        return read_baseline(Path(against))
-    if against.endswith(".json") and not Path(against).exists():
-        raise BadInput(f"There is no file {against}. Give --against the output of `triage sweep --json`.")
-    if (
-        against == "last"
-        or against.startswith(f"{KIND}-")
-        or (Path(against).exists()
-        and not against.endswith(".whl"))
-    ):
-        record = Summary.load(_saved_run(lab, suite, against)).record
-        name = against if against != "last" else "the last sweep"
-    else:
-        record = _sweep(lab, suite, table, _build(lab, suite, against), fresh)[1]
-        name = f"Triton {record.triton}"
-    return Baseline(name=name, triton=record.triton, gpu=record.gpu, rows=judge(record))
-
-
-def _saved_run(lab: Lab, suite: Suite, name: str) -> Run:
-    if name != "last":
-        return find_run(lab.cache, name.removesuffix("run.json") or ".")
-    for folder in reversed(run_folders(lab.cache)):
-        if folder.name.startswith(KIND) and (folder / "observations" / "summary").is_dir():
-            if (run := Run(folder)).header.request.get("root") == str(suite.root):
-                return run
-    raise BadInput(f"There is no earlier sweep of {suite.root}. Run one first, or name a revision.")
-
-
 def _test(rows: list[Row], cause: str) -> int:
     """The exit status of a test script. The last line is its signature."""
     diagnoses = [found for row in rows for run in row.runs for found in run.diagnoses]
     for found in diagnoses:
         if found.cause == cause or (cause == "any" and found.outcome in _FAILING):
-            tell(
-                found.error.signature
-                if found.error
-                else f"{found.cause}: {rows[0].name} differs from its reference"
-            )
+            # Counts and sizes would give one fault many signatures.
+            tell(found.error.signature if found.error else f"a kernel is wrong, with the cause {found.cause}")
             return 1
     # An earlier failure hides whether this one is there.
     hiding = ("crash", "timeout") if cause in COMPILE_CAUSES else ("crash", "timeout", "untestable")
@@ -256,14 +203,10 @@ def _summarize(result: Sweep, run: Run, report: Path) -> None:
         if len(names := dict.fromkeys(member[0] for member in group.members)) > 1:
             say(f"{', '.join(names)} share one error: {group.signature}")
     for change in result.changes:
-        say(
-            f"{change.kind}: {change.name} {change.framework} {change.variant}: {change.before} -> {change.after}"
-        )
+        name = f"{change.name} {change.framework} {change.variant}"
+        say(f"{change.kind}: {name}: {change.before} -> {change.after}")
     for framework in dict.fromkeys(row.framework for row in result.rows):
         counts = Counter(row.outcome for row in result.rows if row.framework == framework)
-        say(
-            f"{framework}: "
-            + ", ".join(f"{counts[name]} {name}" for name in reversed(OUTCOMES) if counts[name]),
-            "bold",
-        )
+        tally = ", ".join(f"{counts[name]} {name}" for name in reversed(OUTCOMES) if counts[name])
+        say(f"{framework}: {tally}", "bold")
     say(f"Report: {report} (run {run.id})")

@@ -49,7 +49,7 @@ def _place(data: bytes, lines: list[bytes], function: str) -> int:
         body = []
     for node in reversed(body):
         if isinstance(node, ast.FunctionDef) and node.name == function:
-            line = min(item.lineno for item in (node, *node.decorator_list)) - 1
+            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) - 1
             while node.decorator_list and not lines[line].lstrip().startswith(
                 b"@"
             ):  # as in `@(` on its own line

@@ -45,7 +45,7 @@ class Review:
 
 
 def review(suite: Suite, target: Target) -> Review:
-    # Tracing makes many small objects that stay alive, and the collector would spend a third of the time on them.
+    # Tracing makes many small objects that stay alive, so frequent collections would be wasted.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, 50, 50)
     try:
@@ -107,7 +107,8 @@ class _Reader:
         yield None, trace_module(self._project, module, self._seen)
         mentions = Counter(re.findall(r"\w+", module.text))
         for node in sorted(
-            reversed(module.functions), key=lambda node: (node.name not in entries, mentions[node.name] > 1)
+            module.functions,
+            key=lambda node: (node.name not in entries, mentions[node.name] > 1, -node.lineno),
         ):
             if node not in self._seen or node.name in entries:
                 yield node, trace_function(self._project, module, node, self._seen)

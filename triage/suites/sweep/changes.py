@@ -44,7 +44,7 @@ def read_baseline(path: Path) -> Baseline:
         return Baseline(name=str(path), triton=document["triton"], gpu=document["gpu"], rows=rows)
     except (ValueError, KeyError, TypeError, ValidationError, RecursionError) as error:
         raise BadInput(
-            f"{path} is not a sweep. Give --against a saved run, the output of `triage sweep --json`, or a revision."
+            f"{path} is not a sweep. Give --against a run, a revision, or what `triage sweep --json` printed."
         ) from error
 
 

@@ -53,14 +53,14 @@ def diagnose(
 def _endings(compiled: Observation | None, ran: Observation | None) -> Iterator[Diagnosis]:
     # No kernel runs in a compile, so its host code may trip over their results. The interpreter tells.
     failure = compiled.error if compiled else None
+    obstacle = failure.signature if failure else compiled and compiled.untestable
     echoed = bool(failure and ran and ran.error and ran.error.signature == failure.signature)
     if failure and (failure.site or echoed or failure.stage == "timeout"):
         yield _crash(failure, "with no GPU" if failure.site else "")
         if ran is None or ran.error:
             return
-    elif compiled and (obstacle := failure.signature if failure else compiled.untestable):
-        if ran is None or not (ran.untestable or ran.error):
-            yield _untestable("not-compiled", f"it was not compiled in full: {obstacle}")
+    elif obstacle and not (ran and (ran.untestable or ran.error)):
+        yield _untestable("not-compiled", f"it was not compiled in full: {obstacle}")
     if ran is None:
         yield _untestable("not-run", "it was not run")
     elif ran.untestable:
@@ -170,10 +170,11 @@ def _latent(ran: Observation) -> Iterator[Diagnosis]:
     if ran.out_of_bounds:
         writes = any(access.writes for access in ran.out_of_bounds)
         sizes = ", ".join(f"{name}={value}" for name, value in (ran.sizes or {}).items())
+        place = f" at {sizes}" if sizes else ""
         yield Diagnosis(
             cause="bounds",
             outcome="fail" if writes and not ran.unaligned else "pass",
-            evidence=f"It {'writes' if writes else 'reads'} outside its buffers{' at ' + sizes if sizes else ''}.",
+            evidence=f"It {'writes' if writes else 'reads'} outside its buffers{place}.",
             sites=list(ran.out_of_bounds),
         )
     if any(trial.mismatches for trial in ran.of("poisoned")):

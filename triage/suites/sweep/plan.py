@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 import triage
 from triage.builds.build import Build
@@ -25,8 +25,8 @@ _SPELLINGS = {"float32": "fp32", "float64": "fp64"}
 
 class SweepTable(Table):
     preset: str = "S"
-    precision: Annotated[list[str], BeforeValidator(comma_list)] = list(PRECISIONS)
-    sizes: dict[str, dict[str, Any]] = {}  # for the interpreter, by kernel
+    precision: Annotated[list[str], BeforeValidator(comma_list)] = Field(default=list(PRECISIONS))
+    sizes: dict[str, dict[str, Any]] = Field(default={})  # for the interpreter, by kernel
 
 
 class Request(Versioned):

@@ -59,7 +59,10 @@ def run_sweep(lab: Lab, run: Run, request: Request, suite: Suite, build: Build |
         for precision in (request.precisions if kernel.info else [""])
     ]
     # A timing run that shares this cache must not meet sixteen kernels on its GPU.
-    with lab.executor.hold_gpu() if request.gpu else contextlib.nullcontext(), lab.cache.scratch() as compiled:
+    with (
+        lab.executor.hold_gpu() if request.gpu else contextlib.nullcontext(),
+        lab.cache.scratch() as compiled,
+    ):
         runner = _Runner(lab, run, request, suite, build, compiled)
         seen = runner.run_all(jobs)
     project = Project()

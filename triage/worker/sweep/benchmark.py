@@ -22,6 +22,7 @@ from triage.worker.sweep.problem import NoReference, Result, digest_arrays
 Arrays = dict[str, Any]
 _FLOATS = {"fp32": (np.float32, np.complex64), "fp64": (np.float64, np.complex128)}
 _MOST_SHIFTED = 4
+_NOISE_FACTOR = 5
 
 
 class Framework(Protocol):
@@ -85,7 +86,8 @@ class Benchmark:
         returned, arguments = self._call()
         got = self._last = self._outputs(returned, arguments)
         result = Result(compared=list(got), digest=digest_arrays(a for a in got.values() if a is not None))
-        result.mismatches = [found for name in got if (found := self._judge(name, got[name], want[name]))]
+        problems = (self._judge(name, got[name], want[name]) for name in got)
+        result.mismatches = [problem for problem in problems if problem and not self._is_noise(problem)]
         if all(name in self._inputs and _same(want[name], self._inputs[name]) for name in got):
             raise NoReference(
                 "the kernel returns nothing that the reference computes, so nothing was compared"
@@ -93,7 +95,7 @@ class Benchmark:
         return result
 
     def explain(self) -> Json:
-        return {"shifted": self._shifted(), "reference_error": self._reference_error()}
+        return {"shifted": self._shifted(), "reference_error": max(self._rounding.values(), default=None)}
 
     @cached_property
     def expected(self) -> Arrays:
@@ -158,7 +160,7 @@ class Benchmark:
         }
 
     def _returned_arrays(self, arrays: list[str], extra: list[Any], skipped: int) -> Arrays:
-        """JAX returns what NumPy changes in place. Names in its `return` say which is which; else the order does."""
+        """JAX returns what NumPy changes in place. The names in its `return` pair them, or else the order."""
         own = dict(zip(_parameter_names(self._kernel), self._info["input_args"], strict=False))
         names = [own.get(name) for name in _returned_names(self._kernel)[skipped:]]
         changed = [name for name in arrays if not _same(self.expected[name], self._inputs[name])]
@@ -192,17 +194,23 @@ class Benchmark:
                     return {"argument": name, "given": self._inputs[name], "matches": self._inputs[name] + by}
         return None
 
-    def _reference_error(self) -> float | None:
-        """How far the fp32 reference is from itself in fp64, if that is beyond the tolerance."""
-        if self._sources.precision != "fp32":
-            return None
-        with contextlib.suppress(Exception):
-            exact = self._reference(
-                {name: _converted(v, *_FLOATS["fp64"]) for name, v in self._inputs.items()}
-            )
-            found = (self._judge(name, self.expected[name], exact[name]) for name in self._last)
-            return max((problem["relative_error"] for problem in found if problem), default=None)
-        return None
+    @cached_property
+    def _rounding(self) -> dict[str, float]:
+        """How far the fp32 reference is from itself in fp64, where that is beyond the tolerance."""
+        if self._sources.precision == "fp32":
+            with contextlib.suppress(Exception):
+                exact = self._reference({n: _converted(v, *_FLOATS["fp64"]) for n, v in self._inputs.items()})
+                found = (self._judge(name, want, exact[name]) for name, want in self.expected.items())
+                return {problem["output"]: problem["relative_error"] or 0 for problem in found if problem}
+        return {}
+
+    def _is_noise(self, problem: Json) -> bool:
+        """The suite's tolerances are for its outputs, not for state that its own reference cannot hold."""
+        name, error = problem["output"], problem.get("relative_error")
+        is_state = (
+            name in self._inputs and name not in self._info["output_args"] and "result 0" in self.expected
+        )
+        return bool(is_state and error and error < _NOISE_FACTOR * self._rounding.get(name, 0))
 
 
 def _listed(returned: Any) -> list[Any]:

@@ -1,8 +1,10 @@
 """Runs the experiments in the interpreter, at the largest sizes that it finishes quickly."""
 
+import inspect
 from collections.abc import Callable
 
 import numpy as np
+from triton.language.extra import libdevice
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.interpreter import InterpretedFunction
 
@@ -40,6 +42,7 @@ class Interpreted:
         Autotuner.run = ours
         versions.use_stand_in_driver(target)
         launches.watch(InterpretedFunction)
+        _refuse_libdevice()
         self._meter = Meter()
         self._tuning, self._recorder, self._experiments, self._configs = (
             tuning,
@@ -67,7 +70,9 @@ class Interpreted:
     def _recheck_aligned(self, make: Make, aligned: Json) -> None:
         """A kernel may rely on its blocks dividing the preset's sizes. That is no fault at the preset."""
         record = self._recorder.record
-        settled = [trial for trial in record["trials"][record["autotuned"] :] if trial["experiment"] != "poisoned"]
+        settled = [
+            trial for trial in record["trials"][record["autotuned"] :] if trial["experiment"] != "poisoned"
+        ]
         wrong = [trial["pin"] for trial in settled if trial["mismatches"]]
         if not wrong and not _writes(record["out_of_bounds"]):
             return
@@ -128,6 +133,17 @@ class Interpreted:
         self._meter.allow(budget)
         with self._tuning.without_trials():
             problem.call()
+
+
+def _refuse_libdevice() -> None:
+    """In the interpreter its functions are empty, and their None would fail somewhere else."""
+
+    def refuse(*_: object, **__: object) -> None:
+        raise CannotProbe("it calls libdevice, which the interpreter lacks")
+
+    for name, function in inspect.getmembers(libdevice, inspect.isfunction):
+        if not function.__code__.co_names:
+            setattr(libdevice, name, refuse)
 
 
 def _writes(accesses: list[Json]) -> bool:

@@ -66,17 +66,14 @@ class KernelCase:
         return results
 
     def _judge(self, name: str, got: Any, want: Any) -> Json | None:
-        if got is not None and got.shape == want.shape:
-            tolerance = self._case.tolerance
-            tolerance = closeness.default_tolerance(got.dtype) if tolerance is None else tolerance
-            if not closeness.count_wrong(got, want, tolerance):
-                return None
         ours, theirs = None if got is None else self._framework.fetch(got), self._framework.fetch(want)
-        if ours is None or ours.shape != theirs.shape:
-            return mismatch.wrong_shape(name, ours, theirs) or self._judge(
-                name, got.reshape(want.shape), want
-            )
-        typical = float(np.abs(theirs[np.isfinite(theirs)]).mean()) if np.isfinite(theirs).any() else 0
+        if problem := mismatch.wrong_shape(name, ours, theirs, exact=True):
+            return problem
+        tolerance = self._case.tolerance
+        tolerance = closeness.default_tolerance(got.dtype) if tolerance is None else tolerance
+        if ours is None or not closeness.count_wrong(got, want, tolerance):
+            return None
+        typical = float(np.abs(np.where(np.isfinite(theirs), theirs, 0)).mean())
         wrong = ~np.isclose(ours, theirs, rtol=tolerance, atol=tolerance * typical, equal_nan=True)
         return mismatch.describe(name, ours, theirs, np.asarray(wrong))
 

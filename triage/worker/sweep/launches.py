@@ -1,4 +1,4 @@
-"""Watches each launch of a Triton kernel, so that an error can name the kernel and the stage that raised it."""
+"""Watches each launch of a Triton kernel, so that an error can name the kernel that raised it."""
 
 from collections import Counter
 from typing import Any

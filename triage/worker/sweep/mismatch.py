@@ -19,11 +19,11 @@ def relative_error(got: Any, want: Any) -> float:
         return float(difference / np.linalg.norm(want[np.isfinite(want)])) if difference else 0.0
 
 
-def wrong_shape(name: str, got: Any, want: Any) -> Json | None:
-    """Axes of length 1 do not count: a kernel returns a scalar as an array of one."""
+def wrong_shape(name: str, got: Any, want: Any, *, exact: bool = False) -> Json | None:
+    """Unless `exact`, axes of length 1 do not count: a kernel returns a scalar as an array of one."""
     if got is None:
         return {"output": name, "where": "missing", "description": "is not returned"}
-    if got.squeeze().shape == want.squeeze().shape:
+    if got.shape == want.shape or (not exact and got.squeeze().shape == want.squeeze().shape):
         return None
     return {"output": name, "where": "shape", "description": f"has shape {got.shape}, not {want.shape}"}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from triage.worker.channel import Json
 
 # The largest size at each step. None is a multiple of a block, so the last block is always partial.
-_LARGEST = (141, 75, 37, 19, 11, 7, 5)
+_LARGEST = (141, 75, 37, 19, 11, 7, 5, 3)
 _STRETCHED = (37, 19)
 _KEPT = 3  # smaller numbers are rarely sizes: a radix, a channel count, a window
 

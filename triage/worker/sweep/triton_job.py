@@ -1,6 +1,7 @@
-"""The job that takes one Triton kernel through one stage: on the GPU, in the interpreter, or in the compiler."""
+"""The job that takes one Triton kernel through one stage: the GPU, the interpreter or the compiler."""
 
 import contextlib
+import math
 import os
 import sys
 import traceback
@@ -27,6 +28,7 @@ from triage.worker.sweep.tuning import Tuning, causes
 # Triton runs each config dozens of times or more. An odd number also shows an update that undoes itself.
 _TRIAL_RUNS = {"gpu": 25, "interpreter": 1, "compile": 0}
 _GPU_REPEATS = 2
+_KEYS = 2
 
 
 def main(
@@ -45,7 +47,12 @@ class _Job:
         versions.skip_installation_hash()
         self._stage, self._configs = stage, configs
         self._recorder, self._launches = Recorder(channel), Launches(channel)
-        self._tuning = Tuning(0 if configs == 1 else _TRIAL_RUNS[stage], ignore_warps=stage == "interpreter")
+        self._tuning = Tuning(
+            0 if configs == 1 else _TRIAL_RUNS[stage],
+            keys=_KEYS if configs else math.inf,
+            ignore_warps=stage == "interpreter",
+            skip_other_keys=stage == "compile",
+        )
         if stage == "gpu":
             self._framework = Torch(None)
             self._launches.watch(JITFunction)
@@ -83,7 +90,7 @@ class _Job:
         for case in cases:
             with self._observing(case.name):
                 if not interpreted:
-                    # The compiler needs only types and alignment, and the full size may not fit in memory here.
+                    # The full size is meant for a GPU, and may not fit in memory here.
                     inputs = case.small if self._stage == "compile" and case.small else case.inputs
                     self._run(KernelCase(file, case, inputs, self._framework))
                 elif case.small:
@@ -148,4 +155,9 @@ class _Job:
         else:
             stage = "compiler" if any("/triton/compiler/" in name for name in frames) else "launch"
         config = self._tuning.pinned.get(site["function"]) if site else None
-        return {"stage": stage, "site": site, "config": config}
+        blame = {"stage": stage, "site": site, "config": config}
+        # Triton passes on only the text of what a builtin raised, which for a KeyError says nothing.
+        root = list(causes(error))[-1]
+        if stage == "frontend" and isinstance(root, KeyError):
+            blame["signature"] = f"KeyError: {root} (no overload takes these types)"
+        return blame

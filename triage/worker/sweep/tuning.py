@@ -49,11 +49,14 @@ class _Choice:
     """The configs of one kernel for one value of its autotune key."""
 
     untried: list[Any]
+    pinnable: bool
     usable: list[Any] = field(default_factory=list)
 
 
 class Tuning:
-    def __init__(self, trial_runs: int, *, ignore_warps: bool = False) -> None:
+    def __init__(self, trial_runs: int, *, keys: float, ignore_warps: bool, skip_other_keys: bool) -> None:
+        """A config is compiled for each autotune key, so only a kernel's first `keys` keys try them."""
+        self._keys, self._skip_other_keys = keys, skip_other_keys
         self.pin = 0  # which usable config runs
         self.only: str | None = None  # pin this function alone
         self.pinned: dict[
@@ -85,7 +88,8 @@ class Tuning:
 
     def has_config(self, pin: int) -> bool:
         """Whether some kernel may have a usable config of that number."""
-        return any(len(choice.usable) + len(choice.untried) > pin for choice in self._choices.values())
+        choices = (choice for choice in self._choices.values() if choice.pinnable)
+        return any(len(choice.usable) + len(choice.untried) > pin for choice in choices)
 
     def _launch(self, tuner: Any, args: tuple[Any, ...], kwargs: Json) -> Any:
         named = dict(zip(tuner.arg_names, args, strict=False)) | kwargs
@@ -94,7 +98,10 @@ class Tuning:
         key = (tuner, *(repr(named.get(name)) for name in keys), *types)
         if key in self._choices:
             return self._pinned(tuner, self._choices[key], args, kwargs)
-        choice = self._choices[key] = _Choice(self._candidates(tuner, args, kwargs))
+        pinnable = sum(known[0] is tuner for known in self._choices) < self._keys
+        if self._skip_other_keys and not pinnable:
+            return None
+        choice = self._choices[key] = _Choice(self._candidates(tuner, args, kwargs), pinnable)
         if len(tuner.configs) < 2 or not self._trial_runs or self.pin:
             return self._pinned(tuner, choice, args, kwargs)
         return self._first_call(tuner, choice, args, kwargs, named)
@@ -108,7 +115,8 @@ class Tuning:
 
     def _pinned(self, tuner: Any, choice: _Choice, args: tuple[Any, ...], kwargs: Json) -> Any:
         name = site_of(tuner)["function"]
-        pin = self.pin if self.only in (None, name) else 0
+        pin = self.pin if choice.pinnable and self.only in (None, name) else 0
+        noted = self.pinned if pin == self.pin else {}
         while choice.untried and (pin == LAST or len(choice.usable) <= pin):
             config = choice.untried.pop(LAST if pin == LAST else 0)
             try:
@@ -122,17 +130,17 @@ class Tuning:
             choice.usable.append(config)
             if pin == LAST:
                 choice.untried.clear()
-            self.pinned.setdefault(name, versions.config_label(config))
+            noted.setdefault(name, versions.config_label(config))
             return result
         config = choice.usable[pin if pin < len(choice.usable) else 0]
-        if pin < len(choice.usable) and self.only in (None, name):
-            self.pinned.setdefault(name, versions.config_label(config))
+        if pin < len(choice.usable):
+            noted.setdefault(name, versions.config_label(config))
         return self._with(tuner, [config], args, kwargs)
 
     def _first_call(
         self, tuner: Any, choice: _Choice, args: tuple[Any, ...], kwargs: Json, named: Json
     ) -> Any:
-        """Launch once to learn the right state, go back, then tune; any buffer that differs was not restored."""
+        """Launch once to learn the right state, go back, then tune. What differs was not restored."""
         tensors = {name: value.detach() for name, value in named.items() if isinstance(value, torch.Tensor)}
         storages = [tensor.untyped_storage() for tensor in tensors.values()]
         before = [storage.clone() for storage in storages]

@@ -29,7 +29,8 @@ def reduction_fills(launch: Launch, context: Context) -> Iterator[Hit]:
         if not found.known or not found.source or _is_neutral(found, reduction):
             continue
         held = "a value that is not 0" if found.value is None else f"{found.value:g}"
-        reason = f"The lanes masked here hold {held} when they reach the {_WORDS[reduction.data]} on line {reduction.site.line}."
+        place = f"the {_WORDS[reduction.data]} on line {reduction.site.line}"
+        reason = f"The lanes masked here hold {held} when they reach {place}."
         yield Hit("wrong-fill", found.source.site, "high" if found.always else "medium", reason)
 
 
@@ -58,7 +59,7 @@ def masked_rows(launch: Launch, context: Context) -> Iterator[Hit]:
             continue
         for maximum in _unguarded_maxima(difference.args[1]):
             if found := _empty_row(maximum.args[0], reduced_axis(maximum)):
-                reason = f"If {found[1]}, the maximum on line {maximum.site.line} is -inf, and -inf minus -inf is NaN."
+                reason = f"If {found[1]}, this maximum is -inf, and `{difference.text}` is NaN."
                 yield Hit("masked-row", maximum.site, found[0], reason)
 
 

@@ -20,15 +20,15 @@ def loop_bounds(trace: Trace, reference: Trace) -> Iterator[Hit]:
     ours, theirs = _loops(trace), _loops(reference)
     for wanted in theirs:
         # Two half steps a round are the same loop.
-        if any(loop.rounds == wanted.rounds * constant(times) for loop in ours for times in (1, 2)):
+        if any(loop.rounds == wanted.rounds * constant(halves) for loop in ours for halves in (1, 2)):
             continue
         for loop in ours:
             extra = (loop.rounds - wanted.rounds).value or (loop.rounds - wanted.rounds * constant(2)).value
             if not extra or any(loop.rounds == other.rounds for other in theirs):
                 continue
-            site = wanted.counter.site
+            site, times = wanted.counter.site, "time" if abs(extra) == 1 else "times"
             reason = (
-                f"This loop runs {abs(extra):g} {'more' if extra > 0 else 'fewer'} time{'s' * (abs(extra) != 1)} than "
+                f"This loop runs {abs(extra):g} {'more' if extra > 0 else 'fewer'} {times} than "
                 f"`{wanted.counter.text}` on line {site.line} of `{site.module.path.name}`."
             )
             # Where the counter indexes data, the odd round may be handled outside the loop.

@@ -44,8 +44,8 @@ def partial_covers(launch: Launch, context: Context) -> Iterator[Hit]:
             block = offsets.args[1]
             if block.op == "param" and block.data in tuned and not _is_pruned(block, launch):
                 reason = (
-                    f"Only the first `{block.data}` of `{size.data}` elements of {buffer_names(store.args[0])} "
-                    f"are stored, and autotuning picks `{block.data}` by speed alone."
+                    f"Only the first `{block.data}` of `{size.data}` elements are stored in "
+                    f"{buffer_names(store.args[0])}, and autotuning picks the block by speed alone."
                 )
                 yield Hit("partial-cover", store.site, "high", reason)
 

@@ -73,7 +73,7 @@ class _Limits:
             if stage * stages > self._shared_kib << 10:
                 yield (
                     "medium",
-                    f"`tl.dot` needs more than the {self._shared_kib} KiB of shared memory on {self._target.name}",
+                    f"`tl.dot` needs over the {self._shared_kib} KiB of shared memory of {self._target.name}",
                 )
                 break
 

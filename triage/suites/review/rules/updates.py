@@ -24,7 +24,9 @@ def float_atomics(launch: Launch, context: Context) -> Iterator[Hit]:
         kind = pointee_type(add.args[0])
         if len(add.args) < 2 or _is_whole(add.args[1]) or "int" in (kind or ""):
             continue
-        reason = f"Programs add to {buffer_names(add.args[0])} in no fixed order, so rounding differs between runs."
+        reason = (
+            f"Programs add to {buffer_names(add.args[0])} in any order, so rounding differs between runs."
+        )
         yield Hit("float-atomic", add.site, "high" if kind or loads_behind(add.args[1]) else "medium", reason)
 
 
@@ -112,7 +114,7 @@ def _is_barrier(add: Value, launch: Launch) -> bool:
 
 
 def _written_first(load: Value, stores: list[Value]) -> bool:
-    """Whether the kernel fills this buffer from other data before it reads it, as it does with scratch space."""
+    """Whether the kernel fills this buffer from other data before it reads it, as with scratch space."""
     read = set(buffers(load.args[0]))
     return any(
         store.order < load.order

@@ -1,0 +1,185 @@
+"""Real sweeps: on this machine's GPU if it has one, else in the interpreter and the compiler."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+FP32 = ("--precision", "fp32")
+
+
+def verdicts(ran):
+    return {row["name"]: (row["outcome"], row["cause"]) for row in ran.json["kernels"]}
+
+
+@pytest.mark.triton
+@pytest.mark.parametrize("revision", ["installed", "3.0.0"])
+def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
+    file = Path(__file__).with_name("faulty_cases.py")
+    (row,) = cli("sweep", file, "--triton", revision, "--json", "--fresh", env=NO_GPU).json["kernels"]
+    runs = {run["variant"]: run for run in row["runs"]}
+    causes = {
+        name: next((found["cause"] for found in run["diagnoses"]), "right") for name, run in runs.items()
+    }
+    assert causes == {name: name.partition(":")[0] for name in causes}
+    assert len(causes) == 12
+    outcomes = [runs[name]["outcome"] for name in ("uninitialized", "config", "reference", "compile-error")]
+    assert outcomes == ["pass", "fail", "untestable", "crash"]
+    assert "right with BLOCK=64" in runs["config"]["diagnoses"][0]["evidence"]
+    assert runs["autotune"]["diagnoses"][0]["sites"][0]["buffer"] == "y"
+    line = runs["bounds"]["diagnoses"][0]["sites"][0]["line"]
+    assert (
+        file.read_text().splitlines()[line - 1].strip() == "tl.store(y + offs, tl.load(x + offs, offs < n))"
+    )
+
+
+@pytest.mark.triton
+def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
+    unrestored = bench.add_triton("unrestored", restored=[])
+    bench.add_triton("stepped", first=0)
+    bench.add_triton("right")
+    before = bench.contents()
+    ran = cli("sweep", bench.root, *FP32, "--json", "--junit", "junit.xml", "--fail-on-findings")
+    expected = {
+        "right": ("pass", None),
+        "stepped": ("fail", "off-by-one"),
+        "unrestored": ("fail", "autotune"),
+    }
+    assert (verdicts(ran), ran.code) == (expected, 3)
+    assert bench.contents() == before
+    assert {(item["rule"], item["confirmed"]) for item in ran.json["findings"]} == {
+        ("loop-bounds", True),
+        ("autotune-unrestored", True),
+    }
+    report = (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
+    assert "| Triton fp32 | 1 | 2 | 0 | 0 | 0 |" in report
+    assert (
+        report.index("## Confirmed")
+        < report.index("Trial runs change x of grow")
+        < report.index("## Suspected")
+    )
+    junit = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert (junit.get("tests"), junit.get("failures"), len(junit.findall(".//failure"))) == ("3", "2", 2)
+    assert cli("report", ran.json["run"], "--json").json["kernels"] == ran.json["kernels"]
+
+    annotated = cli("sweep", bench.root, *FP32, "--annotate", "--json")
+    assert "3 of 3 results are from the saved run" in annotated.stderr
+    assert {path.parent.name for path, data in bench.contents().items() if data != before[path]} == {
+        "stepped",
+        "unrestored",
+    }
+
+    (tmp_path / "earlier.json").write_text(ran.stdout)
+    unrestored.write_text(unrestored.read_text().replace("restore_value=[]", "restore_value=['x']"))
+    fixed = cli("sweep", unrestored, *FP32, "--against", "earlier.json", "--json", "--fail-on-findings")
+    assert [(change["name"], change["kind"]) for change in fixed.json["changes"]] == [("unrestored", "fixed")]
+    assert fixed.code == 0
+
+
+@pytest.mark.triton
+def test_a_crash_a_hang_or_a_hog_costs_one_row(cli, bench, tmp_path):
+    pid = tmp_path / "pid"
+    forks = f"import os, time; c = os.fork() or os.setsid(); c and open({str(pid)!r}, 'w').write(str(c))"
+    bench.add_triton("aborts", before="import os; os.abort()")
+    bench.add_triton("hogs", before="import time; data = b'x' * (3 << 29); time.sleep(600)")
+    bench.add_triton("idle", reference="def kernel(STEPS, x): pass")
+    ran = cli("sweep", bench.root, *FP32, "--json", "--memory-limit", "1GB", env=NO_GPU)
+    assert verdicts(ran) == {
+        "aborts": ("crash", "signal"),
+        "hogs": ("crash", "memory"),
+        "idle": ("untestable", "reference"),
+    }
+    bench.add_triton("hangs", before=f"{forks}; time.sleep(600)")
+    ran = cli("sweep", bench.root, *FP32, "--json", "--only", "hangs", "--timeout", "15")
+    assert verdicts(ran) == {"hangs": ("timeout", "timeout")}
+    assert not pid.exists() or not Path("/proc", pid.read_text()).exists()
+
+
+@pytest.mark.triton
+def test_a_compiler_crash_is_grouped_and_its_command_tells_releases_apart(cli, bench, releases):
+    helper = """
+import triton
+import triton.language as tl
+@triton.jit
+def square(x, n):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for i in tl.range(0, n, warp_specialize=True):
+        total = tl.dot(tl.load(x + tile + i), tl.load(x + tile), total)
+    tl.store(x + tile, total)
+"""
+    (bench.root / "npbench/infrastructure/helpers.py").write_text(helper)
+    for name in ("first", "second"):
+        bench.add_triton(
+            name, before="from npbench.infrastructure.helpers import square; square[(1,)](x, 0 * STEPS)"
+        )
+    (group,) = cli("sweep", bench.root, *FP32, "--json", "--triton", "3.7.1", env=NO_GPU).json["groups"]
+    assert [member[0] for member in group["members"]] == ["first", "second"]
+    assert (group["cause"], group["site"]["function"], group["without_gpu"]) == ("compiler", "square", True)
+    test = shlex.split(group["command"].partition(" -- triage ")[2])
+    assert [cli(*test, "--triton", revision, env=NO_GPU).code for revision in ("3.7.1", "3.4.0")] == [1, 0]
+
+
+JAX = {
+    "right": "def kernel(STEPS, x):\n    return x * 1.5 ** (STEPS - 1)",
+    "dropped": "def kernel(STEPS, x):\n    x.at[:].multiply(1.5 ** (STEPS - 1))",
+    "branches": "import jax\n@jax.jit\ndef kernel(STEPS, x):\n    return x if STEPS else -x",
+}
+
+
+def test_jax_kernels_and_a_killed_sweep_that_resumes(cli, bench, tmp_path):
+    pytest.importorskip("jax")
+    for name, source in JAX.items():
+        bench.add(name, jax=source)
+    arguments = ["sweep", str(bench.root), "--precision", "fp64", "--json", "--jobs", "1"]
+    with subprocess.Popen([Path(sys.executable).with_name("triage"), *arguments], cwd=tmp_path) as killed:
+        while not list(tmp_path.glob("cache/runs/*/observations/job/*.json")) and killed.poll() is None:
+            time.sleep(0.02)
+        os.kill(killed.pid, signal.SIGKILL)
+    ran = cli(*arguments)
+    assert "1 of 3 results are from the saved run" in ran.stderr
+    assert verdicts(ran) == {
+        "right": ("pass", None),
+        "dropped": ("fail", "not-returned"),
+        "branches": ("crash", "exception"),
+    }
+    assert [item["confirmed"] for item in ran.json["findings"] if item["rule"] == "jax-traced-branch"] == [
+        True
+    ]
+    assert not list((tmp_path / "cache/scratch").iterdir())
+
+
+def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):
+    bench.add("right", jax=JAX["right"])
+    (tmp_path / "jax.py").write_text("raise ModuleNotFoundError('jax')")
+    ran = cli("sweep", bench.root, *FP32, "--json", "--env", f"PYTHONPATH={tmp_path}")
+    assert (verdicts(ran), ran.code) == ({"right": ("untestable", "setup")}, 1)
+    assert "triton-triage\\[jax\\]" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--preset", "s"], "Did you mean S?"),
+        (["--precision", "fp16"], "Unknown precision"),
+        (["--autotune", "0"], "--autotune"),
+        (["--test-for", "compilr"], "Did you mean compiler?"),
+        (["--against", "other.json"], "is not a sweep"),
+        (["--against", "last"], "no earlier sweep"),
+        (["--config", "sizes.toml"], "Did you mean STEPS?"),
+    ],
+)
+def test_bad_input(cli, bench, tmp_path, arguments, words):
+    bench.add("right", jax=JAX["right"])
+    (tmp_path / "other.json").write_text(json.dumps({"schema": 1, "kernels": [1]}))
+    (tmp_path / "sizes.toml").write_text("[sweep.sizes.right]\nSTEP = 2\n")
+    ran = cli("sweep", bench.root, *arguments)
+    assert (ran.code, words in ran.stderr) == (2, True), ran.stderr

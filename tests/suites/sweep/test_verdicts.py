@@ -1,0 +1,124 @@
+"""Verdicts from observations that need a GPU, or luck, to come about."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from triage.suites.junit import junit
+from triage.suites.sweep.changes import find_changes
+from triage.suites.sweep.records import Error, KernelRecord, Mismatch, Observation, Site, SweepRecord, Trial
+from triage.suites.sweep.verdicts import group_errors, judge
+from triage.worker.sweep import mismatch, sizes
+
+
+def trial(experiment, error=0.0, digest="same"):
+    wrong = [Mismatch(output="x", where="everywhere", description="is wrong", relative_error=error)] * bool(
+        error
+    )
+    return Trial(experiment=experiment, compared=["x"], mismatches=wrong, digest=digest)
+
+
+def seen(*trials, variant="fp32", stage="gpu", **more):
+    return Observation(stage=stage, variant=variant, trials=list(trials), **more)
+
+
+def rows(*kernels):
+    records = [
+        KernelRecord(name=f"k{at}", framework="triton", file="k.py", line=1, observations=observations)
+        for at, observations in enumerate(kernels)
+    ]
+    return judge(SweepRecord(root=".", triton="3.6.0", target="cuda:90", preset="S", kernels=records))
+
+
+RIGHT = (trial("cold"), trial("warm"))
+WRONG = (trial("cold", 1e-3), trial("warm", 1e-3))
+SITE = Site(function="f", file="k.py", line=1)
+
+
+@pytest.mark.parametrize(
+    ("observations", "outcome", "cause"),
+    [
+        ([seen(*RIGHT, trial("repeat", digest="other"))], "pass", None),
+        ([seen(*RIGHT, trial("repeat", 1))], "fail", "nondeterminism"),
+        ([seen(*WRONG, tf32=True)], "fail", "precision"),
+        ([seen(trial("cold", 5), trial("warm", 5), tf32=True)], "fail", "wrong-result"),
+        ([seen(*WRONG), seen(*RIGHT, variant="fp64")], "fail", "precision"),
+        ([seen(*WRONG), seen(*WRONG, variant="fp64")], "fail", "wrong-result"),
+        ([seen(*RIGHT, trial("pinned", 1))], "fail", "config"),
+        ([seen(*RIGHT, error=Error(signature="illegal access", stage="device"))], "crash", "device-fault"),
+        ([seen()], "untestable", "not-run"),
+        # Without a GPU: host code may trip over results that were never computed, or over reduced sizes.
+        (
+            [seen(stage="compile"), seen(stage="interpreter", error=Error(signature="a"))],
+            "untestable",
+            "interpreter",
+        ),
+        (
+            [seen(stage="compile", error=Error(signature="a")), seen(*RIGHT, stage="interpreter")],
+            "untestable",
+            "not-compiled",
+        ),
+        (
+            [seen(stage=stage, error=Error(signature="a")) for stage in ("compile", "interpreter")],
+            "crash",
+            "exception",
+        ),
+    ],
+)
+def test_outcome_and_cause(observations, outcome, cause):
+    (row,) = rows(observations)
+    assert (row.outcome, row.cause) == (outcome, cause)
+
+
+def test_bare_signals_are_grouped_only_in_one_place():
+    here, nowhere = (Error(signature="SIGSEGV", stage="signal", site=site) for site in (SITE, None))
+    groups = group_errors(rows(*([seen(error=error)] for error in (nowhere, here, nowhere, here))))
+    assert [[member[0] for member in group.members] for group in groups] == [["k1", "k3"], ["k0"], ["k2"]]
+
+
+def test_changes():
+    right, wrong, unknown = [seen(*RIGHT)], [seen(*WRONG)], [seen(untestable="no")]
+    changes = find_changes(rows(wrong, right, right, wrong), rows(right, wrong, unknown, wrong))
+    assert [(change.name, change.kind) for change in changes] == [
+        ("k1", "broken"),
+        ("k0", "fixed"),
+        ("k2", "unknown"),
+    ]
+
+
+def test_junit_keeps_an_error_as_text():
+    text = '<a b="c">&]]>\x00\x1b[0m\uffff'
+    error = ElementTree.fromstring(junit(rows([seen(error=Error(signature=text, detail=text))]))).find(
+        ".//error"
+    )
+    assert error.get("message") == '<a b="c">&]]>'
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "where"),
+    [
+        (np.s_[:, :], 9, "everywhere"),
+        (np.s_[0, :], 9, "borders"),
+        (np.s_[:, 96:], 9, "last-block"),
+        (np.s_[:, 16:], 9, "later-blocks"),
+        (np.s_[5, 7], 9, "scattered"),
+        (np.s_[5, 7], np.nan, "nan"),
+    ],
+)
+def test_where_the_errors_lie(place, value, where):
+    want = np.random.default_rng(0).random((20, 100))
+    got = want.copy()
+    got[place] = value
+    assert mismatch.describe("x", got, want, got != want)["where"] == where
+
+
+def test_reduced_sizes_keep_their_order_and_can_be_aligned():
+    preset = {"rows": 6000, "columns": 512, "same": 512, "radix": 2, "dt": 0.5}
+    steps = list(sizes.ladder(preset))
+    assert len(steps) > 5
+    for step in steps:
+        assert 141 >= step["rows"] >= step["columns"] == step["same"] >= 3
+        assert (step["radix"], step["dt"]) == (2, 0.5)
+        aligned = sizes.aligned(step, preset)
+        assert (aligned["rows"] % 16, aligned["columns"]) == (0, 512)
