@@ -19,7 +19,7 @@ def hub(project, tmp_path, monkeypatch):
         project.set(f"Pick {name} (#{n})", name, value=100) for n, name in enumerate(["a_3", "b_3", "c_3"], 2)
     ]
     hub = Hub(project.clone(tmp_path / "remote.git", "--bare"))
-    project.git("remote", "add", "origin", hub.remotes["org"])
+    project.git("remote", "add", "origin", "../remote.git")
     project.plan = functools.partial(project.plan, github_url=hub.url, github_repo="org/project")
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     yield hub

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from triage.errors import BadInput, TriageError, did_you_mean
-from triage.history.repository import GitError, Repository
+from triage.history.repository import GitError, Repository, run_git
 from triage.picks.branches import Brancher, parse_refs
 from triage.picks.github import GitHub, GitHubError, Json, web_host
 from triage.picks.records import Group
@@ -32,7 +32,7 @@ class Publisher:
                 f"{workspace.branch} is not a branch, so no pull request can go to it. Name a branch."
             )
         self._workspace, self._hub, self._target = workspace, hub, target
-        self._repository = workspace.repository.with_env(TRIAGE_GITHUB_TOKEN=hub.token)
+        self._repository = workspace.repository
         self._remote, self._owner = _push_remote(workspace.repository, remote, hub)
         self._check_target()
         self.branches = parse_refs(self._git("ls-remote", "--", self._remote, f"refs/heads/{folder}/*"))
@@ -50,8 +50,9 @@ class Publisher:
 
     def _git(self, *arguments: str) -> str:
         helper = f"credential.https://{web_host(self._hub.url)}.helper={_HELPER}"
-        try:
-            return self._repository.git("-c", helper, "-c", "gc.auto=0", *arguments)
+        options, env = ("-c", helper, "-c", "gc.auto=0"), {"TRIAGE_GITHUB_TOKEN": self._hub.token or ""}
+        try:  # from the work tree, where hooks and a remote's relative path expect to start
+            return run_git(self._repository.path, *options, *arguments, env=env).text
         except GitError as error:
             said = str(error).replace(self._hub.token or "", "[token]")
             raise TriageError(f"{said}\nCheck --push-remote, then run the same command to go on.") from None

@@ -1,0 +1,114 @@
+"""What a bisect's run asks of a release branch: its fix, or else the revert of its culprit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from triage.bisect.commits.records import KIND, CommitRequest, Story
+from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
+from triage.cache import Cache
+from triage.errors import BadInput
+from triage.history.commits import Commit
+from triage.picks.picklist import Reference, from_arguments
+from triage.picks.verify_judge import Expectation
+from triage.picks.workspace import Workspace
+from triage.probes.perf import Results
+from triage.runs import find_run
+
+
+@dataclass
+class Remedies:
+    picks: list[Reference] = field(default_factory=list)
+    reverts: list[Commit] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)  # by sha
+    expected: dict[str, Expectation] = field(default_factory=dict)  # by sha
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Bisected:
+    verdict: Verdict
+
+    @property
+    def request(self) -> CommitRequest:
+        return self.verdict.journal.request
+
+    @property
+    def results(self) -> list[Results]:
+        return self.verdict.journal.results
+
+    def remedies(self, workspace: Workspace) -> Remedies:
+        remedies, findings = Remedies(), self.verdict.findings
+        by_culprit: dict[tuple[str, str], list[Finding]] = {}
+        for finding in findings:
+            if finding.culprit:
+                by_culprit.setdefault((finding.culprit.sha, finding.change.kind), []).append(finding)
+            else:
+                count, case = len(finding.change.suspects), finding.change.case
+                remedies.notes.append(
+                    f"The change of {case} has {count} suspects, so nothing is planned for it."
+                )
+        mended = {each.change.case for each in findings if each.culprit and each.change.kind == "fix"}
+        for (_, kind), same in by_culprit.items():
+            if kind == "fix":
+                _plan(remedies, same[0].change.suspects[0], same, "a bisect found that it fixes")
+            elif left := [finding for finding in same if finding.change.case not in mended]:
+                _undo(remedies, workspace, left)
+        remedies.picks = from_arguments(
+            [sha for sha in remedies.reasons if sha not in {commit.sha for commit in remedies.reverts}],
+            "--from-run",
+        )
+        return remedies
+
+
+def open_bisected(cache: Cache, name: str) -> Bisected:
+    run = find_run(cache, name)
+    if run.header.kind != KIND:
+        step = (
+            "Run that bisect again with --repo"
+            if run.header.kind == "bisect"
+            else "Name a run of triage bisect"
+        )
+        raise BadInput(f"The run {run.id} names no commit. {step}, so that it goes on to the commits.")
+    verdict = load_verdict(run)
+    if not any(finding.culprit for finding in verdict.findings):
+        raise BadInput(
+            f"The run {run.id} has not settled on one commit: {verdict.headline} `triage report {run.id}` shows more."
+        )
+    return Bisected(verdict)
+
+
+def _plan(
+    remedies: Remedies, sha: str, findings: Sequence[Finding], why: str, *, is_guess: bool = False
+) -> None:
+    change, more = findings[0].change, len(findings) - 1
+    remedies.reasons[sha] = f"{why} {change.case} ({change.summary}){f' and {more} more' if more else ''}"
+    cases = frozenset(finding.change.case for finding in findings)
+    remedies.expected[sha] = Expectation(cases, change.evidence, is_guess)
+
+
+def _undo(remedies: Remedies, workspace: Workspace, findings: Sequence[Finding]) -> None:
+    """The source's own revert is the surest. Its later fixes are a guess, which --verify puts to the test."""
+    culprit = findings[0].culprit
+    assert culprit
+    if not _is_on_branch(workspace, culprit):
+        remedies.notes.append(
+            f"{workspace.branch} lacks {culprit.sha[:10]}, the culprit, so it needs no fix."
+        )
+        return
+    later = [sequel for sequel in culprit.follow_ups if sequel.sha in workspace.history.number]
+    later = [sequel for sequel in later if sequel.relation == "revert"][:1] or later
+    for sequel in later:
+        verb = "reverts" if sequel.relation == "revert" else "repairs"
+        why = f"it {verb} {culprit.sha[:10]}, which a bisect blames for"
+        _plan(remedies, sequel.sha, findings, why, is_guess=sequel.relation == "fix")
+    if not later:
+        remedies.reverts.append(workspace.repository.commits([culprit.sha])[0])
+        _plan(remedies, culprit.sha, findings, "no fix is known, and a bisect blames it for")
+
+
+def _is_on_branch(workspace: Workspace, culprit: Story) -> bool:
+    repository = workspace.repository
+    sha = repository.resolve(culprit.sha)
+    return workspace.history.number.get(sha) in workspace.present or repository.is_ancestor(
+        sha, workspace.base
+    )

@@ -1,0 +1,117 @@
+"""Builds a state of the branch and probes it. A state is known by its tree, so none is probed twice."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from triage.bisect import observe
+from triage.bisect.commits import metrics
+from triage.bisect.commits.records import Metric, Sampled
+from triage.bisect.observe import Observed
+from triage.bisect.request import Question
+from triage.builds.build import Build
+from triage.builds.source.builder import Made, SourceBuilder, Unbuildable
+from triage.builds.source.sources import borrow_objects
+from triage.picks.workspace import Workspace
+from triage.probes.lab import Lab, judge
+from triage.probes.records import Result
+from triage.runs import Record, Run
+
+KIND = "verify"
+
+
+class Check(Record):
+    """What is run on each state of the branch."""
+
+    question: Question
+    shown: str  # the command, as a description gives it
+    in_checkout: bool = False
+    metric: Metric | None = None
+
+
+class VerifyRequest(Record):
+    check: Check
+    branch: str
+    base: str  # the branch's tree
+    recipe: str
+
+
+class Bench:
+    """Without a `builder`, the project has no wheel, and its checkout stands in for one."""
+
+    def __init__(self, lab: Lab, run: Run, workspace: Workspace, builder: SourceBuilder | None) -> None:
+        self._lab, self._run, self._workspace, self._builder = lab, run, workspace, builder
+        self._check = run.request(VerifyRequest).check
+        self._seen: dict[str, Observed] = {}
+        self.made: dict[str, Made] = {}  # by tree
+
+    def observe(self, commit: str) -> Observed:
+        tree = self._workspace.blobs.tree_of(commit)
+        if tree not in self._seen:
+            self._seen[tree] = self._observe(commit, tree)
+            self._run.save(observe.KIND, tree, self._seen[tree])
+        return self._seen[tree]
+
+    def _observe(self, commit: str, tree: str) -> Observed:
+        try:
+            if self._builder:
+                self.made[tree] = self._builder.make(commit)
+        except Unbuildable as error:
+            return Observed(
+                revision=tree,
+                unavailable=Result(outcome="fail" if error.lasting else "untestable", signature=str(error)),
+            )
+        if self._builder and not self._check.in_checkout:
+            return observe.observe(self._lab, self._run, self._check.question, tree, self.build)
+        earlier = self._run.load(observe.KIND, tree, Observed)
+        if earlier and earlier.script:
+            return earlier
+        with self._checkout(commit) as folder:
+            build = self.build(tree) if self._builder else Build(commit, tree, folder)
+            if not self._check.in_checkout:
+                return observe.observe(self._lab, self._run, self._check.question, tree, lambda _: build)
+            return Observed(revision=tree, script=self._test(build, folder))
+
+    def build(self, tree: str) -> Build:
+        return self.made[tree].build
+
+    @contextlib.contextmanager
+    def _checkout(self, commit: str) -> Iterator[Path]:
+        with self._lab.cache.scratch() as folder:
+            own = borrow_objects(self._workspace.sandbox.repository, folder)
+            (own.git_dir / "HEAD").write_text(commit + "\n")
+            own.git("-C", str(folder), "read-tree", "--reset", "-u", commit)
+            yield folder
+
+    def _test(self, build: Build, folder: Path) -> Result:
+        lab = self._lab
+        lab.progress.status(f"Running {self._check.shown}")
+        with lab.cache.scratch() as scratch:
+            command = lab.command(build, self._check.question.command, scratch, needs_gpu=lab.gpu is not None)
+            command = dataclasses.replace(command, cwd=folder)
+            done = lab.run(command)
+        # The checkout has another path each time, which must not make one error into two.
+        texts = {name: getattr(done, name).replace(f"{folder}/", "") for name in ("stdout", "stderr")}
+        return judge(command, dataclasses.replace(done, **texts))
+
+    def numbers(self, before: Observed, after: Observed) -> tuple[Sequence[float], Sequence[float]] | None:
+        """What the script prints under each, with the two taking turns."""
+        metric, question, trees = self._check.metric, self._check.question, (before.revision, after.revision)
+        if not metric or not all(
+            each.script and each.script.passed and each.revision in self.made for each in (before, after)
+        ):
+            return None
+
+        def measure(tree: str) -> float | None:
+            result, number = metrics.run_for_number(self._lab, self.build(tree), question.command, metric)
+            return number if result.passed else None
+
+        def sample() -> Mapping[str, list[float]]:
+            return metrics.sample(measure, [trees], question.threshold, question.repeat)
+
+        def sampled() -> Sampled:
+            return Sampled(order=0, samples=dict(self._lab.executor.together(sample, commands=6)))
+
+        samples = self._run.observe("sampled", " ".join(trees), Sampled, sampled).samples
+        return (samples[trees[0]], samples[trees[1]]) if all(samples.values()) else None
