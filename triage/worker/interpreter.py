@@ -1,12 +1,11 @@
 """Makes Triton's interpreter trustworthy: it is checked first, and kept from what it gets silently wrong."""
 
-import inspect
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
-from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.interpreter import GridExecutor
 
 from triage.worker import versions
 from triage.worker.channel import CannotProbe, failed
@@ -42,12 +41,12 @@ def check_known_kernel() -> None:
 
 
 def _refuse_bf16() -> None:
-    run = InterpretedFunction.run
+    run = GridExecutor.__call__  # in 3.0 a kernel's `run` belongs to the instance
 
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         dtypes = (str(getattr(value, "dtype", value)) for value in (*args, *kwargs.values()))
-        if {"torch.bfloat16", "bf16"} & set(dtypes) or ".bfloat16" in inspect.getsource(self.fn):
+        if {"torch.bfloat16", "bf16"} & set(dtypes) or "bfloat16" in self.fn.__code__.co_names:
             raise CannotProbe("the interpreter's bf16 arithmetic is wrong")
         return run(self, *args, **kwargs)
 
-    InterpretedFunction.run = guarded
+    GridExecutor.__call__ = guarded
