@@ -21,7 +21,7 @@ def verdicts(ran):
 
 
 @pytest.mark.triton
-@pytest.mark.parametrize("revision", ["installed", "3.0.0"])
+@pytest.mark.parametrize("revision", ["3.0.0", "3.9.0"])
 def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
     file = Path(__file__).with_name("faulty_cases.py")
     (row,) = cli("sweep", file, "--triton", revision, "--json", "--fresh", env=NO_GPU).json["kernels"]

@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +129,12 @@ class _Runner:
             return self._stage(job, "gpu")
         compiled = self._stage(job, "compile")
         hung = any(seen.error and seen.error.stage == "timeout" for seen in compiled)
-        return compiled if hung or self._request.compile_only else compiled + self._stage(job, "interpreter")
+        if hung or self._request.compile_only:
+            return compiled
+        ran = self._stage(job, "interpreter")
+        if [seen.variant for seen in ran] == [""]:  # it never got to the cases, and that holds for each
+            ran = [ran[0].model_copy(update={"variant": seen.variant}, deep=True) for seen in compiled]
+        return compiled + ran
 
     def _stage(self, job: _Job, stage: Stage) -> list[Observation]:
         started = time.monotonic()
@@ -169,7 +174,7 @@ class _Runner:
         }
         options: dict[str, Any] = {"env": _ONE_CORE | {"TRITON_INTERPRET": "0"}, "needs_gpu": stage == "gpu"}
         if stage == "interpreter" and self._build:
-            numpy = interpreter_requirements(lab, replace(self._build, revision=request.triton))
+            numpy = interpreter_requirements(lab, self._build)
             options = {"env": _ONE_CORE | INTERPRETER_ENV, "requirements": numpy}
         return lab.work(self._build, "sweep.triton_job", arguments, **options)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from triton.language.extra import libdevice
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.interpreter import GridExecutor
 
 from triage.targets import Target
 from triage.worker import interpreter, versions
@@ -41,7 +41,7 @@ class Interpreted:
         interpreter.prepare()
         Autotuner.run = ours
         versions.use_stand_in_driver(target)
-        launches.watch(InterpretedFunction)
+        launches.watch(GridExecutor, "__call__")
         _refuse_libdevice()
         self._meter = Meter()
         self._tuning, self._recorder, self._experiments, self._configs = (

@@ -28,9 +28,9 @@ class Launches:
         self._counts: Counter[object] = Counter()
         self._read: set[int] = set()
 
-    def watch(self, kind: Any, run: Any = None) -> None:
-        """Route the `run` of a class of kernels through here, to `run` or to the class's own."""
-        inner = run or kind.run
+    def watch(self, kind: Any, method: str = "run", run: Any = None) -> None:
+        """Route the method that launches a class of kernels through here, to `run` or to itself."""
+        inner = run or getattr(kind, method)
 
         def watched(function: Any, *args: Any, **kwargs: Any) -> Any:
             self.failed_in = None
@@ -44,7 +44,7 @@ class Launches:
                 if announced:
                     self._channel.emit("launch", None)
 
-        kind.run = watched
+        setattr(kind, method, watched)
 
     def compile_only(self, target: Target) -> None:
         build, counts = JITFunction.run, Counter[object]()
@@ -64,7 +64,7 @@ class Launches:
             counts[key] += 1
             return kernel
 
-        self.watch(JITFunction, run)
+        self.watch(JITFunction, run=run)
 
     def _announce(self, function: Any, kwargs: Json) -> bool:
         """The compiler may kill the process, and it runs on the first launch of a config."""

@@ -66,6 +66,7 @@ class Tuning:
         self.unusable: set[tuple[str, str]] = set()
         self.tuned = False  # whether any trial run was made
         self._trial_runs, self._ignore_warps = trial_runs, ignore_warps
+        self._runs_left = 0
         self._choices: dict[tuple[Any, ...], _Choice] = {}
         self._run = autotuner.Autotuner.run
         autotuner.Autotuner.run = lambda tuner, *args, **kwargs: self._launch(tuner, args, kwargs)
@@ -148,7 +149,7 @@ class Tuning:
         right = {name: tensor.clone() for name, tensor in tensors.items()}
         for storage, saved in zip(storages, before, strict=True):
             storage.copy_(saved)
-        self.tuned = True
+        self.tuned, self._runs_left = True, self._trial_runs
         # Triton tunes only where there are two configs. Its own code then applies `restore_value` and hooks.
         result = self._with(tuner, choice.usable[:1] * 2, args, kwargs)
         for name, tensor in tensors.items():
@@ -161,7 +162,7 @@ class Tuning:
         """Triton's own `run`, with just these configs and no memory of earlier runs."""
         saved = dict(vars(tuner))
         vars(tuner).update(configs=configs, cache={}, cache_results=False, use_cuda_graph=False)
-        vars(tuner).update(prune_configs=lambda _: configs[:1], do_bench=self._repeat)
+        vars(tuner).update(prune_configs=lambda _: configs, do_bench=self._repeat)
         autotuner.do_bench = self._repeat  # up to 3.1, the timer is a global
         try:
             return self._run(tuner, *args, **kwargs)
@@ -170,7 +171,8 @@ class Tuning:
             vars(tuner).update(saved, best_config=configs[0])
 
     def _repeat(self, launch: Callable[[], Any], *_: Any, **__: Any) -> list[float]:
-        for _run in range(self._trial_runs):
+        while self._runs_left:
+            self._runs_left -= 1
             launch()
         return [1.0, 1.0, 1.0]
 
