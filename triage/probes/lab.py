@@ -59,13 +59,14 @@ class Lab:
         progress: Progress,
         requirements: Sequence[str] = (),
         env: Sequence[str] = (),
+        cache: Cache | None = None,
     ) -> None:
         """`requirements` and `env` are the values of `--with` and `--env`."""
         self.progress = progress
         self.requirements = [str(parse_requirement(text)) for text in requirements]
         self.env = dict(map(_variable, env))
         self.python = inspect_python(settings.python)
-        self.cache = Cache(settings.cache_dir)
+        self.cache = cache or Cache(settings.cache_dir)
         self.executor = open_executor(settings, self.cache, progress)
         on_cluster = settings.executor != "local"
         self.settings = settings.model_copy(update={"jobs": self.executor.jobs}) if on_cluster else settings
@@ -78,15 +79,18 @@ class Lab:
             self._with = self.overlays.folders(self.requirements)
         except Untestable as error:
             raise BadInput(f"--with: {error}. Check the name and version.") from error
-        self._wheels_before = self.cache.keys("wheels")
+        self._wheels_before = self._wheels()
 
     def __enter__(self) -> "Lab":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self.cache.keys("wheels") != self._wheels_before:  # measuring the cache takes a while
+        if self._wheels() != self._wheels_before:  # measuring the cache takes a while
             self.cache.prune(self.settings.cache_cap)
         self.cache.close()
+
+    def _wheels(self) -> list[str]:
+        return self.cache.keys("wheels") + self.cache.keys("commits")
 
     @functools.cached_property
     def key(self) -> str:

@@ -25,7 +25,7 @@ DEFAULT_JOBS = 16
 
 _HINTS = {
     "OUT_OF_MEMORY": "Raise [slurm] build_memory for a build, or --memory-limit for a probe.",
-    "TIMEOUT": "Name a partition that allows longer jobs.",
+    "TIMEOUT": "Raise [slurm] max_minutes, or name a partition that allows longer jobs.",
 }
 
 
@@ -37,6 +37,7 @@ class _Attempt:
     commands: int
     jobs: dict[Kind, Job] = field(default_factory=dict)
     may_ask_longer: bool = False
+    guards_memory: bool = False  # its commands have a limit of their own, below the job's
 
 
 class SlurmExecutor:
@@ -84,10 +85,8 @@ class SlurmExecutor:
         try:
             with attempt.stack:
                 value = work()
-                for kind, job in attempt.jobs.items():
-                    # A probe that passed the job's memory has passed its own, smaller limit too.
-                    own_fault = kind != "build" and "mem" in self._resources.options(kind)
-                    job.finish(("COMPLETED", "OUT_OF_MEMORY") if own_fault else ("COMPLETED",))
+                for job in attempt.jobs.values():
+                    job.finish(("COMPLETED", "OUT_OF_MEMORY") if attempt.guards_memory else ("COMPLETED",))
                 return value
         finally:
             self._current.attempt = None
@@ -99,6 +98,7 @@ class SlurmExecutor:
             seconds = (command.timeout or DEFAULT_TIMEOUT) * attempt.commands
             minutes = self._resources.minutes(kind, seconds)
             attempt.may_ask_longer = self._resources.minutes(kind, 2 * seconds + 60) > minutes
+            attempt.guards_memory = bool(command.memory_bytes) and "mem" in self._resources.options(kind)
             attempt.jobs[kind] = job = self._submit(attempt.stack, kind, minutes)
             self._check_node(job, kind, job.start())
         return attempt.jobs[kind]

@@ -1,11 +1,13 @@
 """One submitted job, as its run sees it. It raises `Lost` rather than give a result that may be false."""
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any
 
 from triage import process
+from triage.errors import BadInput
 from triage.executors.slurm import node
 from triage.executors.slurm.claims import Claim
 from triage.executors.slurm.queue import FORGOTTEN, Queue, Status, last_lines
@@ -13,6 +15,10 @@ from triage.progress import Progress
 
 _LONG_WAIT_SECONDS = 30
 _LATE_FILE_SECONDS = 60  # the longest that NFS, by default, trusts what it knows of a folder
+# Slurm accepts some jobs that it will never start.
+_HOPELESS = re.compile(
+    r"Partition(Config|TimeLimit)|BadConstraints|Invalid\w+|\w+NotAllowed|\w*Max\w+Per(Job|Node)\w*|MaxMemPerLimit"
+)
 
 
 class Lost(Exception):
@@ -62,11 +68,16 @@ class Job:
             if (status and status.ended) or node.has_arrived(path.with_name(node.ENDED)):
                 raise self._loss(self._last_status())
             if status and status.state == "PENDING":
-                self._tell_of_wait(status)
+                self._check_wait(status)
             process.pause(node.next_pause(since))
         return node.receive(path)
 
-    def _tell_of_wait(self, status: Status) -> None:
+    def _check_wait(self, status: Status) -> None:
+        if _HOPELESS.fullmatch(status.reason):
+            raise BadInput(
+                f"Slurm will never start job {self.id} ({status.reason}). "
+                "Check the account, CPUs, memory and max_minutes under [slurm] in triage.toml."
+            )
         if not self._told_of_wait and time.monotonic() - self._submitted > _LONG_WAIT_SECONDS:
             self._told_of_wait = True
             self._progress.note(f"Slurm job {self.id} is waiting in the queue ({status.reason})")

@@ -21,7 +21,7 @@ _START_MINUTES = 3  # for a job to start and end on a slow file system
 _DEFAULT_CPUS = {"build": 16, "probe": 1, "gpu": 4}
 _RESERVED = {"job-name", "output", "error", "chdir", "export", "requeue", "array", "wait", "wrap", "signal"}
 _RESERVED |= {"parsable", "quiet", "test-only", "nodes", "ntasks", "clusters", "hold"}
-_SETTINGS = {"partition": "partition", "cpus-per-task": "cpus", "mem": "build_memory", "time": "timeout"}
+_SETTINGS = {"partition": "partition", "cpus-per-task": "cpus", "mem": "build_memory", "time": "max_minutes"}
 _INHERITED = {"account": "SBATCH_ACCOUNT", "qos": "SBATCH_QOS", "reservation": "SBATCH_RESERVATION"}
 
 
@@ -51,6 +51,7 @@ class SlurmTable(Table):
     gpu_cpus: _Cpus | None = None
     build_cpus: _Cpus | None = None
     build_memory: Size | None = None
+    max_minutes: int | None = Field(default=None, ge=1)
     setup: str = ""
     options: _Options = Field(default_factory=dict)
     gpu_options: _Options = Field(default_factory=dict)
@@ -98,7 +99,8 @@ class Resources:
         return min(4 * _GIB * self.cpus(kind), node * 9 // 10) if chosen is None else chosen
 
     def minutes(self, kind: Kind, seconds: float) -> int:
-        return int(min(math.ceil(seconds / 60) + _START_MINUTES, self._partition(kind).minutes))
+        allowed = min(self._partition(kind).minutes, self._table.max_minutes or math.inf)
+        return int(min(math.ceil(seconds / 60) + _START_MINUTES, allowed))
 
     def options(self, kind: Kind) -> Options:
         table, partition, memory = self._table, self._partition(kind), self.memory(kind)
