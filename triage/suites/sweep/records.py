@@ -13,14 +13,8 @@ class Site(BaseModel):
     function: str
     file: str
     line: int
-
-
-class Unrestored(Site):
-    buffer: str
-
-
-class Access(Site):
-    writes: bool
+    buffer: str | None = None  # the one that trial runs change
+    writes: bool | None = None  # of an access outside its buffer
 
 
 class Mismatch(BaseModel):
@@ -66,8 +60,8 @@ class Observation(BaseModel):
     unaligned: bool = False  # it looks wrong, and could not be tried at sizes aligned like the preset's
     trials: list[Trial] = []
     autotuned: bool = False
-    unrestored: list[Unrestored] = []
-    out_of_bounds: list[Access] = []
+    unrestored: list[Site] = []
+    out_of_bounds: list[Site] = []
     unusable_configs: int = 0
     launched: list[str] = []
     tf32: bool = False

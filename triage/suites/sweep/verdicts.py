@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from triage.suites.findings import Finding, Framework
 from triage.suites.sweep.diagnose import OUTCOMES, Diagnosis, Outcome, diagnose
-from triage.suites.sweep.records import KernelRecord, Observation, Site, SweepRecord, Unrestored
+from triage.suites.sweep.records import KernelRecord, Observation, Site, SweepRecord
 
 
 class Run(BaseModel):
@@ -130,8 +130,7 @@ def shows(diagnosis: Diagnosis, finding: Finding) -> bool:
     match finding.rule, diagnosis.cause:
         case "autotune-unrestored", "autotune":
             return any(
-                isinstance(site, Unrestored)
-                and (site.file, site.function) == (finding.file, finding.function)
+                (site.file, site.function) == (finding.file, finding.function)
                 and f"`{site.buffer}`" in finding.reason
                 for site in diagnosis.sites
             )

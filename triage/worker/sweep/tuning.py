@@ -151,18 +151,21 @@ class Tuning:
             storage.copy_(saved)
         self.tuned, self._runs_left = True, self._trial_runs
         # Triton tunes only where there are two configs. Its own code then applies `restore_value` and hooks.
-        result = self._with(tuner, choice.usable[:1] * 2, args, kwargs)
+        survivors = len(versions.autotune_configs(tuner, args, kwargs))
+        result = self._with(tuner, choice.usable[:1] * 2, args, kwargs, survivors)
         for name, tensor in tensors.items():
             found = site_of(tuner) | {"buffer": name}
             if _differs(tensor, right[name]) and found not in self.unrestored:
                 self.unrestored.append(found)
         return result
 
-    def _with(self, tuner: Any, configs: list[Any], args: tuple[Any, ...], kwargs: Json) -> Any:
-        """Triton's own `run`, with just these configs and no memory of earlier runs."""
+    def _with(
+        self, tuner: Any, configs: list[Any], args: tuple[Any, ...], kwargs: Json, survivors: int = 1
+    ) -> Any:
+        """Triton's own `run`, with just these configs. From 3.9 it tries none if pruning leaves one."""
         saved = dict(vars(tuner))
         vars(tuner).update(configs=configs, cache={}, cache_results=False, use_cuda_graph=False)
-        vars(tuner).update(prune_configs=lambda _: configs, do_bench=self._repeat)
+        vars(tuner).update(prune_configs=lambda _: configs[:survivors], do_bench=self._repeat)
         autotuner.do_bench = self._repeat  # up to 3.1, the timer is a global
         try:
             return self._run(tuner, *args, **kwargs)
