@@ -1,0 +1,232 @@
+import json
+import re
+import subprocess
+import sys
+import textwrap
+import uuid
+from pathlib import Path
+
+import pytest
+
+from triage.config import load_settings
+from triage.probes import codegen, correctness
+from triage.probes.lab import Lab
+from triage.probes.subjects import built_in_kernels, find_subject
+from triage.progress import Silent
+from triage.runs import Record, start_run
+from triage.targets import TARGETS
+
+pytestmark = pytest.mark.triton
+INPUTS = Path(__file__).parent.parent / "inputs"
+
+ADD = """
+import torch, triton
+import triton.language as tl
+
+@triton.jit
+def add(x, y, amount, N: tl.constexpr):
+    at = tl.arange(0, N)
+    tl.store(y + at, tl.load(x + at) + amount)
+
+def run(x, amount=1.0):
+    y = torch.empty_like(x)
+    add[(1,)](x, y, amount, len(x))
+    return y
+"""
+
+
+class Request(Record):
+    name: str
+
+
+@pytest.fixture
+def run(lab):
+    with start_run(lab.cache, "test", Request(name=uuid.uuid4().hex)) as started:
+        yield started
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(body):
+        (tmp_path / "subject.py").write_text(ADD + textwrap.dedent(body))
+        return tmp_path / "subject.py"
+
+    return write
+
+
+@pytest.fixture
+def record(lab, run):
+    def record(path, release="3.9.0", target="cuda:90", **options):
+        subject = find_subject(str(path))
+        return codegen.record(lab, run, lab.prebuilt.get(release), subject, TARGETS[target], **options)
+
+    return record
+
+
+@pytest.mark.parametrize("release", ["3.0.0", "3.5.0"])
+def test_resources_are_those_measured(record, release):
+    measured = json.loads((INPUTS / "timing/measured.json").read_text())["scripts"]["wide_layer_norm.py"]
+    launches = record(INPUTS / "timing/wide_layer_norm.py", release).launches
+    seen = {re.sub(r" 4096x(\d+) bf16", r" \1", each.case): each.binaries[0] for each in launches}
+    assert {name: [b.registers, b.stack_bytes] for name, b in seen.items()} == {
+        name: row[release][1:] for name, row in measured.items()
+    }
+    assert seen["ln_fwd 16384"].blocks_per_sm == 2
+
+
+@pytest.mark.parametrize("release", ["3.0.0", "3.2.0", "3.9.0"])
+def test_everyday_script(record, release):
+    recording = record(INPUTS / "everyday_script.py", release)
+    assert recording.result.passed, recording.result
+    sizes = "101 102 103 104 3 1x105 106 107 108 109 109 5000 110"
+    assert [launch.case.split()[1] for launch in recording.launches] == sizes.split()
+    tuned = recording.launch("gather_add 5000 fp32")
+    assert [(b.config.split(",")[0], b.grid[0], b.threads) for b in tuned.binaries] == [
+        ("BLOCK=128", 32, 128),
+        ("BLOCK=512", 8, 256),
+    ]
+    # `stride` is 1 and `unused` is None, so both are compiled in.
+    passed = [(p.tensor or p.value, p.reads, p.writes) for p in tuned.binaries[0].parameters if not p.scratch]
+    assert passed == [
+        ("table", True, False),
+        ("index", True, False),
+        ("total", True, True),
+        ("0010000000000000", False, False),
+    ]
+
+
+def test_tape_makes_the_same_inputs_again(record, run, write):
+    recording = record(
+        write("""
+        x = torch.arange(32.0).cuda().view(4, 8).t().contiguous()
+        x[[0, 2], 1] = -1.0
+        x[1].mul_(torch.tensor([2.0, 3.0, 4.0, 5.0], device="cuda"))
+        run(x.flatten()[:8].half())
+        """)
+    )
+    play = """
+import json, sys, pathlib
+from triage.worker.playback import Playback
+blobs, end = pathlib.Path(sys.argv[1]), int(sys.argv[3])
+steps = json.loads((blobs / sys.argv[2]).read_text())
+print(Playback(steps, blobs, "cpu").make([steps[end]["tensors"]["x"]], end)[0].tolist())
+"""
+    arguments = [run.blobs, recording.tape, str(recording.launches[0].step)]
+    played = subprocess.check_output([sys.executable, "-c", play, *arguments], text=True)
+    assert json.loads(played) == [0, -1, 16, 24, 2, 27, 68, 125]
+
+
+def test_reading_results_stops_the_recording_and_says_where(record, write):
+    path = write("""
+        if run(torch.ones(16, device="cuda")).sum() > 0:
+            run(torch.ones(32, device="cuda"))
+    """)
+    recording = record(path)
+    assert (recording.result.outcome, len(recording.launches)) == ("untestable", 1)
+    assert re.search(r"subject.py, line 15: host code reads .* --live", recording.result.signature)
+
+
+def test_fingerprint_follows_code_and_launch_not_lines(record, write):
+    body = "run(torch.ones(16, device='cuda')); run(torch.ones(16, device='cuda'), 2.0)"
+    first = record(write(body)).launches
+    path = write(body)
+    path.write_text(
+        "\n\n" + path.read_text().replace("at ", "where ").replace("at)", "where)").replace("at,", "where,")
+    )
+    assert [each.fingerprint for each in record(path).launches] == [each.fingerprint for each in first]
+    assert first[0].fingerprint != first[1].fingerprint
+
+
+def test_saved_recording_is_used_until_an_imported_module_changes(record, write, tmp_path):
+    (tmp_path / "sizes.py").write_text("N = 16")
+    path = write(f"""
+        import sizes
+        open({str(tmp_path / "runs")!r}, "a").write("x")
+        run(torch.ones(sizes.N, device="cuda"))
+    """)
+    assert record(path) == record(path)
+    (tmp_path / "sizes.py").write_text("N = 128")
+    assert record(path).launches[0].case == "add 128 fp32"
+    assert (tmp_path / "runs").read_text() == "xx"
+
+
+def test_compiler_crash_or_error_costs_one_case(record, write):
+    path = write("""
+        @triton.jit
+        def in_loop(x, n):
+            total = tl.zeros((16,), tl.float32)
+            tl.store(x + tl.arange(0, 16), tl.no_such_function(total))
+
+        compile = triton.compiler.compiler.ASTSource.make_ir
+        def crashing(source, *args, **kwargs):
+            if 64 in source.constants.values():
+                import os; os.write(2, b"LLVM ERROR: no way\\n"); os.abort()
+            return compile(source, *args, **kwargs)
+        triton.compiler.compiler.ASTSource.make_ir = crashing
+
+        in_loop[(1,)](torch.ones(16, device="cuda"), 5)
+        run(torch.ones(64, device="cuda"))
+        run(torch.ones(32, device="cuda"))
+    """)
+    results = [launch.result for launch in record(path).launches]
+    assert [result.outcome for result in results] == ["fail", "crash", "pass"]
+    assert "no_such_function" in results[0].signature
+    assert results[1].signature == "LLVM ERROR: no way"
+
+
+def test_kernel_from_warmup_is_recorded(record, write):
+    path = write("""
+        x = torch.ones(16, device="cuda")
+        kernel = add.warmup(x, x, 1.0, N=16, grid=(1,))
+        kernel._init_handles()
+        kernel[(kernel.n_regs > 0, 1, 1)](x, x, 1.0, 16)
+    """)
+    assert [launch.binaries[0].grid for launch in record(path).launches] == [[1, 1, 1]]
+
+
+@pytest.mark.parametrize(("target", "threads"), [("hip:gfx942", 256), ("cuda:80", 128)])
+def test_other_targets(record, write, target, threads):
+    binary = record(write("run(torch.ones(1024, device='cuda'))"), target=target).launches[0].binaries[0]
+    assert (binary.threads, binary.stack_bytes) == (threads, 0)
+    assert 0 < binary.registers < 32
+    assert bool(binary.unplayable) == target.startswith("hip")
+
+
+CASES = """
+from triage import Case
+
+def cases():
+    def inputs(dtype):
+        return lambda device: [torch.randn(16, dtype=dtype, device=device)]
+    for name, amount in (("right", 1), ("wrong", 2), ("bf16", 1)):
+        made = inputs(torch.bfloat16 if name == "bf16" else torch.float32)
+        yield Case(name, inputs=made, small=made, run=run, reference=lambda x, a=amount: x + a)
+    yield Case("large", inputs=inputs(torch.float32), run=run, reference=lambda x: x + 1)
+"""
+
+
+@pytest.mark.parametrize("release", ["3.0.0", "3.5.0", "3.9.0"])
+def test_interpreter_gets_a_numpy_that_works(lab, write, release):
+    checked = correctness.check(lab, lab.prebuilt.get(release), find_subject(str(write(CASES))))
+    assert (checked.where, checked.result.signature) == ("interpreter", None)
+    assert {name: result.outcome for name, result in checked.cases.items()} == {
+        "subject right": "pass",
+        "subject wrong": "fail",
+        "subject bf16": "untestable",
+        "subject large": "untestable",
+    }
+
+
+def test_interpreter_with_a_numpy_that_breaks_it_is_untestable(releases, write):
+    with Lab(load_settings(), Silent(), ["numpy==2.2.6"]) as lab:
+        checked = correctness.check(lab, lab.prebuilt.get("3.0.0"), find_subject(str(write(CASES))))
+    assert (checked.result.outcome, checked.cases) == ("untestable", {})
+    assert "known kernel" in checked.result.signature
+
+
+@pytest.mark.parametrize("name", built_in_kernels())
+def test_built_in_kernel_is_right(lab, name):
+    checked = correctness.check(lab, lab.prebuilt.get("3.9.0"), find_subject(name))
+    assert checked.cases
+    for case, result in checked.cases.items():
+        assert result.outcome == ("untestable" if "bf16" in case else "pass"), (case, result)
