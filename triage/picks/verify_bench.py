@@ -67,6 +67,11 @@ class Bench:
         earlier = self._run.load(observe.KIND, tree, Observed)
         if earlier and earlier.script:
             return earlier
+        if self._check.in_checkout:  # a test whose job is lost starts again in a clean checkout
+            return self._lab.executor.together(lambda: self._observe_checkout(commit, tree))
+        return self._observe_checkout(commit, tree)
+
+    def _observe_checkout(self, commit: str, tree: str) -> Observed:
         with self._checkout(commit) as folder:
             build = self.build(tree) if self._builder else Build(commit, tree, folder)
             if not self._check.in_checkout:
@@ -88,7 +93,7 @@ class Bench:
         lab = self._lab
         lab.progress.status(f"Running {self._check.shown}")
         with lab.cache.scratch() as scratch:
-            command = lab.command(build, self._check.question.command, scratch, needs_gpu=lab.gpu is not None)
+            command = lab.command(build, self._check.question.command, scratch, needs_gpu=True)
             command = dataclasses.replace(command, cwd=folder)
             done = lab.run(command)
         # The checkout has another path each time, which must not make one error into two.

@@ -49,9 +49,9 @@ def find_device(lab: Lab) -> str | None:
 def find_other_gpu(lab: Lab) -> tuple[str, Device] | None:
     """A GPU that is not NVIDIA's. Only torch knows of it."""
     build = lab.python.packages.get("torch", "+cpu").partition("+")[2]
-    if lab.gpu or build == "cpu" or build.startswith("cu"):
+    if lab.gpu or build == "cpu" or build.startswith("cu") or not lab.executor.may_have_gpu:
         return None
-    found = lab.work(None, "live_device", {}).last("device")
+    found = lab.work(None, "live_device", {}, needs_gpu=True).last("device")
     return (found[0], Device(**found[1])) if found else None
 
 
@@ -171,7 +171,7 @@ class Arena:
 @contextlib.contextmanager
 def arena(lab: Lab, device: str) -> Iterator[Arena]:
     """Leaving ends every worker. Two timings at once would spoil each other, so other runs wait."""
-    with lab.cache.lock("gpu"), lab.cache.scratch() as scratch, contextlib.ExitStack() as stack:
+    with lab.executor.hold_gpu(), lab.cache.scratch() as scratch, contextlib.ExitStack() as stack:
         yield Arena(lab, device, scratch, stack)
 
 
