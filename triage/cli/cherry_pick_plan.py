@@ -1,5 +1,6 @@
 """`triage cherry-pick-plan`: parse, plan, deliver, print."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typer import Argument, Option
 
 from triage.cache import Cache
 from triage.cli import options, output
+from triage.cli.verify_options import Checking, split_command
 from triage.config import load_settings
 from triage.errors import TriageError
 from triage.files import write_atomic
@@ -22,9 +24,15 @@ from triage.picks.workspace import open_workspace
 from triage.reports.render import check_templates
 from triage.reports.text import one_line
 
+_SHOWN_ROWS = 4
+
 
 def _github(flag: str, metavar: str, text: str) -> object:
     return Option(flag, metavar=metavar, help=text, rich_help_panel="GitHub")
+
+
+def _verifying(flag: str, metavar: str | None, text: str) -> object:
+    return Option(flag, metavar=metavar, help=text, rich_help_panel="Verifying")
 
 
 def cherry_pick_plan(
@@ -54,6 +62,32 @@ def cherry_pick_plan(
     max_suggestions: Annotated[
         int | None, Option("--max-suggestions", metavar="N", help="Plan the best N suggestions. Default: 50.")
     ] = None,
+    from_run: Annotated[
+        str | None,
+        Option("--from-run", metavar="RUN", help="Plan the fix that this bisect found, or else a revert."),
+    ] = None,
+    verify: Annotated[
+        bool, _verifying("--verify", None, "Build and check the branch with and without each group.")
+    ] = False,
+    test: Annotated[
+        str | None, _verifying("--test", "COMMAND", "A shell command to run in a checkout of each.")
+    ] = None,
+    kernel: Annotated[str | None, _verifying("--kernel", "NAME|FILE", "A kernel to probe and time.")] = None,
+    script: Annotated[
+        Path | None, _verifying("--script", "FILE", "A script, judged by its exit status.")
+    ] = None,
+    max_trials: Annotated[
+        int | None, _verifying("--max-trials", "N", "Builds to spend on what one group lacks. Default: 20.")
+    ] = None,
+    bundle: options.Bundle = None,
+    results: options.Results = None,
+    python: options.Python = None,
+    with_: options.With = None,
+    env: options.Env = None,
+    target: options.Target = None,
+    threshold: options.Threshold = None,
+    timeout: options.Timeout = None,
+    executor: options.Executor = None,
     apply: Annotated[bool, Option("--apply", help="Make a local branch for each group.")] = False,
     open_prs: Annotated[
         bool, Option("--open-prs", help="Also push the branches and open or update draft PRs.")
@@ -84,19 +118,34 @@ def cherry_pick_plan(
     fail_on_findings: options.FailOnFindings = False,
 ) -> None:
     """Sort picks for a release branch into groups that are proven to apply, each with its pull request."""
-    settings = load_settings(config, repo=repo, templates=templates, offline=offline)
+    settings = load_settings(
+        config,
+        repo=repo,
+        templates=templates,
+        offline=offline,
+        python=python,
+        target=target,
+        threshold=threshold,
+        timeout=timeout,
+        executor=executor,
+    )
     table = settings.table(
         "picks",
         PickSettings,
         source=source,
         max_prerequisites=max_prerequisites,
         max_suggestions=max_suggestions,
+        max_trials=max_trials,
         github_repo=github_repo,
         github_url=github_url,
         push_remote=push_remote,
     )
     check_templates(settings.templates)
     output.check_output_file(out, "--out")
+    picks, words = split_command(picks or []) if verify else (picks, [])
+    checking = Checking(
+        verify, from_run, kernel, script, words, test, with_ or (), env or (), results or (), bundle
+    )
     references = picklist.from_arguments(picks or ()) + (picklist.from_file(picks_file) if picks_file else [])
     excluded = picklist.from_arguments(exclude or (), "--exclude")
     cache = Cache(settings.cache_dir)
@@ -105,7 +154,9 @@ def cherry_pick_plan(
         repository = Repository.open(settings.repo, cache, offline=settings.offline)
         with open_workspace(repository, branch, table.source, cache) as workspace:
             job = Job(workspace, table, settings.templates, progress, apply=apply, open_prs=open_prs)
-            plan = job.plan(references, excluded, Listings(label, milestone, tracker, split_pr))
+            with checking.open(workspace, settings, table, cache, progress) as (remedies, verifier):
+                listings = Listings(label, milestone, tracker, split_pr)
+                plan = job.plan(references, excluded, listings, remedies, verifier)
             job.deliver(plan)
             report = describe.report(plan, job.style)
     _show(plan, report, json, out)
@@ -145,15 +196,23 @@ def _summarize(plan: Plan) -> None:
         output.say(f"Minor warnings in the report: {minor}", "dim")
     for note in plan.notes:
         output.say(one_line(note))
+    if plan.bundle:
+        output.say(f"To time it, on a GPU: triage replay {shlex.quote(str(plan.bundle))}")
+        output.say(f"Then here: this command, with --results {shlex.quote(plan.bundle.stem)}.results.json")
 
 
 def _summarize_group(number: int, group: Group) -> None:
-    output.say(f"\nGroup {number}: {group.verdict}", "bold green" if group.is_deliverable else "bold red")
+    output.say(
+        f"\nGroup {number}{' (a revert)' * group.is_revert}: {group.verdict}",
+        "bold green" if group.is_deliverable else "bold red",
+    )
     for member in group.members:
         why = "; ".join(member.reasons) or ("prerequisite" if member.role == "prerequisite" else "")
         output.say(
             f"  {member.pick.label:<7} {one_line(member.pick.title)[:90]}" + (f"  ({why})" if why else "")
         )
+    for row in group.verification.table[:_SHOWN_ROWS] if group.verification else ():
+        output.say(f"  {one_line(row.case)}: {one_line(row.before)} -> {one_line(row.after)}")
     if group.blocked:
         output.say(f"  In {', '.join(group.blocked.paths[:5])}. {group.blocked.advice}")
     if group.applied:

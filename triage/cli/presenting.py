@@ -17,6 +17,7 @@ PRESENTERS = {
     "compare": "compare_summary",
     "merge": "compare_summary",
     "tune": "tune_summary",
+    "verify": "verify_summary",
     "sweep": "sweep",
 }
 

@@ -113,6 +113,20 @@ class Sandbox:
         made = int(self.repository.git("rev-list", "--count", f"{base}..{head}"))
         return Picked(head, shas[min(made, len(shas) - 1)])
 
+    def revert(self, base: str, sha: str, committer: Committer | None = None) -> Picked:
+        """It stops without `paths` where `base` has nothing of the commit left."""
+        env = self._env | (committer or Committer()).env
+        env |= {name.replace("COMMITTER", "AUTHOR"): value for name, value in env.items()}
+        is_merge = len(self.repository.commits([sha], files=False)[0].parents) > 1
+        self._start_at(base)
+        done = run_git(
+            self._work, "revert", "--no-edit", *["--mainline=1"] * is_merge, sha, env=env, check=False
+        )
+        if done.returncode not in (0, 1):
+            raise GitError(f"git revert failed: {done.stderr.strip()[-600:]}")
+        head = (self.git_dir / "HEAD").read_text().strip()
+        return Picked(head, sha, self._conflicted_paths()) if done.returncode else Picked(head)
+
     def export(self, heads: Sequence[str], base: str) -> None:
         """Copy the commits after `base` into the user's repository, as one pack."""
         wanted = "\n".join([*heads, f"^{base}", ""]).encode()

@@ -55,6 +55,7 @@ def name_branches(workspace: Workspace, plan: Plan, folder: str, existing: Colle
     for group in plan.groups:
         members = [*group.picks, *group.members] if group.is_deliverable else group.picks[:1]
         names = list(dict.fromkeys(name(member.pick) for member in members))
+        names = [f"{folder}/revert-{names[0].rpartition('/')[2]}"] if group.is_revert else names
         group.branch, *others = [name for name in names if name in existing] or names[:1]
         plan.notes += [
             f"{other} is now part of {group.branch}. Delete it, and close its PR." for other in others
@@ -74,7 +75,9 @@ class Brancher:
         """Pick each group under the user's name, and copy the commits into the repository."""
         base = self._repository.commits([self._workspace.base], files=False)[0]
         for group in groups:
-            group.head = self._replay(base, [member.pick.commit for member in group.members], self._identity)
+            group.head = self._replay(
+                base, [member.pick.commit for member in group.members], self._identity, group.is_revert
+            )
             if not group.head or self._workspace.blobs.tree_of(group.head) != group.tree:
                 raise TriageError(
                     f"{group.branch} came out differently from the plan. Run the command again."
@@ -102,9 +105,9 @@ class Brancher:
         if old is None or old == group.head:
             return Move("unchanged" if old else "created", group.head)
         commits = self._repository.log(old, [self._workspace.base], first_parent=True, files=False)
-        origins = [(messages.picked_from(commit.message) or [""])[-1] for commit in commits]
+        origins = [_origin(commit, group.is_revert) for commit in commits]
         has_group = origins[: len(group.shas)] == group.shas
-        if not self._is_own_work(commits, origins):
+        if not self._is_own_work(commits, origins, group.is_revert):
             return Move("kept" if has_group else "refused", old)
         is_current = origins == group.shas and commits[0].parents == (self._workspace.base,)
         return Move("unchanged", old) if is_current else Move("updated", group.head)
@@ -118,7 +121,7 @@ class Brancher:
         except GitError as error:
             group.applied, group.problem = "refused", str(error)
 
-    def _is_own_work(self, commits: Sequence[Commit], origins: Sequence[str]) -> bool:
+    def _is_own_work(self, commits: Sequence[Commit], origins: Sequence[str], is_revert: bool) -> bool:
         if not commits:
             return True  # the release branch has all of it
         if not commits[0].parents or not all(map(self._repository.find, origins)):
@@ -127,9 +130,25 @@ class Brancher:
         name, email = self._repository.git(
             "show", "-s", "--no-show-signature", "--format=%cn%n%ce", commits[0].sha
         ).split("\n")
-        return bool(picks) and self._replay(base, picks, (name, email)) == commits[-1].sha
+        return bool(picks) and self._replay(base, picks, (name, email), is_revert) == commits[-1].sha
 
-    def _replay(self, base: Commit, picks: Sequence[Commit], identity: tuple[str, str]) -> str | None:
+    def _replay(
+        self, base: Commit, picks: Sequence[Commit], identity: tuple[str, str], is_revert: bool
+    ) -> str | None:
         committer = Committer(*identity, time=max(commit.time for commit in (base, *picks)) + 1)
-        picked = self._workspace.sandbox.cherry_pick(base.sha, [pick.sha for pick in picks], committer)
+        sandbox, shas = self._workspace.sandbox, [pick.sha for pick in picks]
+        picked = (
+            sandbox.revert(base.sha, shas[0], committer)
+            if is_revert
+            else sandbox.cherry_pick(base.sha, shas, committer)
+        )
         return None if picked.stopped_at else picked.head
+
+
+def _origin(commit: Commit, is_revert: bool) -> str:
+    named = (
+        re.findall(r"This reverts commit (\w+)", commit.body)
+        if is_revert
+        else messages.picked_from(commit.message)
+    )
+    return named[-1] if named else ""

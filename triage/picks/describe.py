@@ -1,7 +1,7 @@
 """The words of a plan: pull request titles and descriptions, tracker comments, the report and the JSON."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from triage.picks.records import Carried, Caution, Group, Member, Pick, Plan
@@ -103,6 +103,8 @@ def as_json(plan: Plan) -> dict[str, object]:
         "source": plain(plan.source),
         "source_sha": plan.source_sha,
         "tree": plan.tree,
+        "builds": plan.builds,
+        "bundle": plan.bundle,
         "already_picked": [_carried(found) for found in plan.already_picked],
         "not_carried": [_carried(found) for found in plan.not_carried],
         "groups": [_group(group) for group in plan.groups],
@@ -134,6 +136,7 @@ def _member(member: Member) -> dict[str, object]:
         "needed_by": member.need.by.sha if member.need else None,
         "paths": [plain(path) for path in member.need.paths] if member.need else [],
         "reasons": member.reasons,
+        "error_without": member.lack,
     }
 
 
@@ -150,7 +153,9 @@ def _group(group: Group) -> dict[str, object]:
         "commits": [_member(member) for member in group.members],
         **{name: getattr(group, name) for name in (*texts, *delivery)},
         "empty": group.is_empty,
+        "revert": group.is_revert,
         "conflict": blocked,
+        "verification": group.verification and asdict(group.verification),
     }
 
 

@@ -72,7 +72,8 @@ def open_bisected(cache: Cache, name: str) -> Bisected:
     verdict = load_verdict(run)
     if not any(finding.culprit for finding in verdict.findings):
         raise BadInput(
-            f"The run {run.id} has not settled on one commit: {verdict.headline} `triage report {run.id}` shows more."
+            f"The run {run.id} has not settled on one commit: {verdict.headline} "
+            f"`triage report {run.id}` shows more."
         )
     return Bisected(verdict)
 

@@ -1,15 +1,24 @@
 """Makes a plan from picks. It reads the user's repository and writes only to the workspace."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from triage.history.commits import Commit
 from triage.picks.cautions import Inspector, ranked
 from triage.picks.groups import Grouper
-from triage.picks.records import Carried, Group, Pick, Plan, Role, Suggestion
+from triage.picks.records import Carried, Group, Member, Pick, Plan, Role, Suggestion
+from triage.picks.reverts import revert_group
 from triage.picks.suggest import suggest
 from triage.picks.workspace import Workspace
 from triage.progress import Progress
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Without a commit, the group of `by` applies and then gives `error`."""
+
+    by: int
+    error: str
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,9 @@ class Request:
     max_prerequisites: int = 10
     max_suggestions: int = 50
     notes: Sequence[str] = field(default_factory=tuple)
+    reverts: Sequence[Commit] = ()
+    reasons: Mapping[str, str] = field(default_factory=dict)  # by sha: why a bisect calls for it
+    lacking: Mapping[int, Lack] = field(default_factory=dict)  # found by building
 
 
 def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Plan:
@@ -28,6 +40,7 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
     roles: dict[int, Role] = dict.fromkeys(list(suggestions)[: request.max_suggestions], "suggested")
     requested = set(request.picks or ()) - workspace.present - request.excluded
     roles.update(dict.fromkeys(sorted(requested), "requested"))
+    roles.update({commit: "prerequisite" for commit in request.lacking if commit not in roles})
     inspector = Inspector(workspace, roles.keys())
     groups = _groups(workspace, roles, request, inspector, progress)
 
@@ -39,9 +52,11 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
         commits = numbers(workspace, group)
         group.warnings = inspector.inspect(commits, set(planned), applies=group.status == "applies")
         group.members = [
-            replace(member, reasons=suggestions[commit].reasons) if member.role == "suggested" else member
+            _explained(member, request, suggestions.get(commit), request.lacking.get(commit))
             for commit, member in zip(commits, group.members, strict=True)
         ]
+    for group in (revert_group(workspace, commit) for commit in request.reverts):
+        groups.append(replace(group, members=[_explained(group.members[0], request, None, None)]))
     on_branch = [
         found for pick in sorted(workspace.present) for found in inspector.later_changes(pick, set(planned))
     ]
@@ -55,7 +70,7 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
         source_sha=workspace.source_sha,
         behind=len(workspace.history),
         groups=groups,
-        tree=workspace.blobs.tree_of(workspace.git.pick(planned).head) if planned else None,
+        tree=_final_tree(workspace, planned, groups),
         already_picked=[*older, *(found for found in carried.values() if found.is_present)],
         not_carried=[found for found in carried.values() if not found.is_present],
         warnings=ranked([*(caution for group in groups for caution in group.warnings), *on_branch]),
@@ -66,6 +81,23 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
 
 def numbers(workspace: Workspace, group: Group) -> list[int]:
     return [workspace.history.number[sha] for sha in group.shas]
+
+
+def _explained(member: Member, request: Request, suggestion: Suggestion | None, lack: Lack | None) -> Member:
+    reasons = suggestion.reasons if suggestion and member.role == "suggested" else ()
+    reasons += (request.reasons[member.pick.sha],) if member.pick.sha in request.reasons else ()
+    return replace(member, reasons=reasons, lack=lack.error if lack else None)
+
+
+def _final_tree(workspace: Workspace, planned: Sequence[int], groups: Sequence[Group]) -> str | None:
+    """None if nothing applies, or a revert conflicts with the picks."""
+    head = workspace.git.pick(planned).head
+    for group in (group for group in groups if group.is_revert and group.is_deliverable):
+        reverted = workspace.sandbox.revert(head, group.shas[0])
+        if reverted.stopped_at:
+            return None
+        head = reverted.head
+    return None if head == workspace.base else workspace.blobs.tree_of(head)
 
 
 def _suggestions(workspace: Workspace, request: Request, progress: Progress) -> dict[int, Suggestion]:
@@ -80,7 +112,8 @@ def _groups(
 ) -> list[Group]:
     """A pick that uses another's names, or reverts it, joins its group although it applies alone."""
     grouper = Grouper(workspace, roles, request.excluded, request.max_prerequisites, progress)
-    groups = grouper.groups()
+    built = [(lack.by, commit) for commit, lack in request.lacking.items()]
+    groups = grouper.groups(built)
     applying = [numbers(workspace, group) for group in groups if group.status == "applies"]
     if len(applying) < 2:
         return groups
@@ -90,7 +123,7 @@ def _groups(
         for user, needed in inspector.depends_on(commits)
         if needed in roles
     ]
-    return grouper.groups(links) if links else groups
+    return grouper.groups([*built, *links]) if links else groups
 
 
 def _notes(workspace: Workspace, request: Request, suggested: int) -> list[str]:

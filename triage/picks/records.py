@@ -1,6 +1,7 @@
 """A plan, as the templates and the JSON see it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from triage.history.commits import Commit
@@ -51,7 +52,8 @@ class Member:
     pick: Pick
     role: Role
     need: Need | None = None
-    reasons: tuple[str, ...] = ()  # why it is suggested
+    reasons: tuple[str, ...] = ()  # why it is suggested, or why a bisect calls for it
+    lack: str | None = None  # the error that a build or run gives without it
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,29 @@ class Caution:
     relation: Literal["fix", "revert", "rewrite"] | None = None  # of a follow-up to the pick
 
 
+@dataclass(frozen=True)
+class Figures:
+    """A row of the Before/After table."""
+
+    case: str
+    before: str
+    after: str
+    ratio: float | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: str
+    search: str | None  # how the search for what it lacks ended, if it found nothing
+    built: str
+    command: str
+    is_probe: bool  # `command` is then triage's own flags
+    ran: str
+    hardware: str
+    table: list[Figures]
+    run: str
+
+
 @dataclass
 class Group:
     members: list[Member]  # in the order that applies
@@ -83,7 +108,9 @@ class Group:
     tree: str | None = None
     is_empty: bool = False  # it applies, and changes nothing
     has_empty_pick: bool = False
+    is_revert: bool = False  # its one member is reverted, not picked
     blocked: Blocked | None = None
+    verification: Verification | None = None
     warnings: list[Caution] = field(default_factory=list)
     branch: str = ""
     title: str = ""
@@ -103,6 +130,8 @@ class Group:
     def commands(self) -> list[list[str]]:
         """What picks it, once its branch is checked out."""
         options = ["-m", "1"] * any(len(member.pick.commit.parents) > 1 for member in self.members)
+        if self.is_revert:
+            return [["git", "revert", "--no-edit", *options, *self.shas]]
         options += ["--keep-redundant-commits"] * self.has_empty_pick
         return [["git", "cherry-pick", "-x", *options, sha] for sha in self.shas]
 
@@ -114,6 +143,8 @@ class Group:
     def verdict(self) -> str:
         if self.is_empty:
             return "changes nothing"
+        if self.verification:
+            return self.verification.verdict
         return "applies; not built" if self.status == "applies" else self.status
 
     @property
@@ -158,3 +189,5 @@ class Plan:
     warnings: list[Caution]  # the gravest first
     suggestions: list[Suggestion]  # the best first; empty when picks were given
     notes: list[str]
+    builds: int = 0  # started to verify it
+    bundle: Path | None = None  # what a GPU has yet to time

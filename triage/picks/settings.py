@@ -11,6 +11,8 @@ class PickSettings(Table):
     source: str | None = None
     max_prerequisites: int = Field(default=10, ge=0, le=1000)
     max_suggestions: int = Field(default=50, ge=1, le=2000)
+    test: str | None = None  # what --verify runs in a checkout
+    max_trials: int = Field(default=20, ge=0, le=1000)  # builds, in the search for what one group lacks
     branch_prefix: str = Field(
         default="cherry-pick", pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*(/[A-Za-z0-9_-]+)*$"
     )

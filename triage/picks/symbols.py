@@ -24,6 +24,16 @@ class Symbols:
         self._new_names = cache(self._new_names_in)
         self._defines = cache(self._defined_by)
 
+    def definers(self, text: bytes, before: int) -> list[int]:
+        """The commits that bring a name or a file which `text` mentions and the branch lacks."""
+        names = words.of(text) - self._on_branch
+        return [
+            commit
+            for commit, changes in enumerate(self._history.changes[: before if names else 0])
+            if not self._history.is_merge(commit)
+            if any(names & self._defines(c) or (_is_new(c) and names & words.stem(c.path)) for c in changes)
+        ]
+
     def _lacking(self, pick: int, group: tuple[int, ...]) -> Lacking:
         """What `pick` uses that neither the branch nor `group` supplies."""
         added = {c.path: self._added(c) for c in self._history.changes[pick] if paths.is_code(c.path)}

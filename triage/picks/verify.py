@@ -4,7 +4,7 @@ import contextlib
 import functools
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from triage.bisect.scan import time_scan
@@ -41,7 +41,6 @@ class Wishes:
     max_trials: int = 20
     results: Sequence[Path] = ()
     bundle: Path | None = None
-    build_flags: Mapping[str, object] = field(default_factory=dict)
 
 
 class Verifier:
@@ -142,7 +141,7 @@ class Verifier:
         timed, question = comparison.timed_by(), self._check.question
         if timed:
             hardware = f"{timed.device.name}, driver for {timed.device.driver}"
-            ran = "Both were compiled here, and their binaries timed in shuffled rounds on one GPU; times are medians."
+            ran = "Their binaries were timed on one GPU in shuffled rounds; the table has medians."
             ran += " The times are the bisect's, of the same machine code." * (not timed.run.startswith(KIND))
         else:
             hardware = question.environment.gpu or f"{platform.machine()} CPU, no GPU"
@@ -183,9 +182,7 @@ class Verifier:
 @contextlib.contextmanager
 def open_verifier(lab: Lab, workspace: Workspace, wishes: Wishes) -> Iterator[Verifier]:
     """What is wrong with the check or the build settings is refused here, before any planning."""
-    builder = SourceBuilder(
-        workspace.sandbox.repository, lab.settings, lab.cache, lab.progress, **wishes.build_flags
-    )
+    builder = SourceBuilder(workspace.sandbox.repository, lab.settings, lab.cache, lab.progress)
     has_wheel = bool(builder.recipe.table.command) or _has_project(workspace.quick.base_files)
     if wishes.named:
         check = named_check(lab, wishes.named)

@@ -1,0 +1,46 @@
+"""Shows the run of a `cherry-pick-plan --verify`: on the machine that timed its bundle, above all."""
+
+from triage.bisect import observe
+from triage.cli.output import print_json, say
+from triage.cli.presenting import View
+from triage.files import write_atomic
+from triage.picks.verify import Verified
+from triage.picks.verify_bench import VerifyRequest
+from triage.picks.verify_judge import Comparison
+from triage.probes.perf import load_results
+from triage.reports.render import render
+from triage.runs import Run
+
+
+def present(run: Run, view: View) -> int:
+    request, results = run.request(VerifyRequest), load_results(run)
+    seen = {each.revision: each for each in run.load_all(observe.KIND, observe.Observed)}
+    groups = [
+        (
+            group,
+            Comparison(request.check.question, seen[request.base], seen[group.tree], results, group.expected),
+        )
+        for group in run.load_all("groups", Verified)
+        if seen.keys() >= {request.base, group.tree}
+    ]
+    report = view.out or run.folder / "report.md"
+    text = render("picks/verified.md.j2", view.templates, request=request, groups=groups)
+    write_atomic(report, text)
+    if view.json:
+        listed = [
+            {
+                "title": group.title,
+                "tree": group.tree,
+                "status": each.ruling.status,
+                "table": [vars(row) for row in each.table()],
+            }
+            for group, each in groups
+        ]
+        print_json({"groups": listed, "run": run.id, "report": report})
+    else:
+        for group, each in groups:
+            say(f"{group.title}: {each.ruling.verdict}", "bold")
+            for row in each.table():
+                say(f"  {row.case}: {row.before} -> {row.after}")
+        say("\nFor the pull requests' descriptions, run the `triage cherry-pick-plan` command again.")
+    return view.exit_status(answered=True, findings=any(each.ruling.status == "failed" for _, each in groups))
