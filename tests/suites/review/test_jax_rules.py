@@ -29,6 +29,8 @@ CASES = {
         "clean: returned": "@jax.jit\ndef f(x, y):\n    x += y\n    for i in range(3):\n        x = x.at[i].set(1)\n    return x",
         "clean: stored": "class A:\n    def f(self, out):\n        self.x = self.x.at[0].set(1)\n"
         "        out.append(self.x.at[1].set(2))",
+        "clean: a dict as a loop's state": "def f(d):\n    def body(i, d):\n        d['n'] += i\n        return d\n"
+        "    return lax.fori_loop(0, 3, body, d)",
         "clean: NumPy and dicts": "def f(n):\n    x, d = np.zeros(n), {}\n    x[0] = 1\n    d['a'] = jnp.ones(n)\n    return x, d",
     },
     "jax-traced-branch": {
@@ -39,6 +41,7 @@ CASES = {
         "a range": "@functools.partial(jax.jit, static_argnums=0)\ndef f(a, b):\n    for _ in range(b):  # <- high\n        pass",
         "clean: static": "@functools.partial(jax.jit, static_argnames=['n'])\ndef f(x, n):\n    return x if n > 1 else -x",
         "clean: shapes and None": "@jax.jit\ndef f(x, y=None):\n    if x.shape[0] > len(x) or y is None:\n        return x",
+        "clean: types and fields": "@jax.jit\ndef f(x, model):\n    return x if jnp.iscomplexobj(x) or model.depth else -x",
         "clean: not traced": "def f(x):\n    return x if jnp.sum(x) > 0 else -x",
     },
 }

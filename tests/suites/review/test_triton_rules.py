@@ -74,6 +74,7 @@ CASES = {
             "cols = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)\ntile = offs[:, None] * n + cols[None, :]\n"
             "v = tl.load(x + tile, mask[:, None] & (cols[None, :] < n))\ntl.store(y + tile, v, mask[:, None])  # <- high"
         ),
+        "one block a row": kernel("tl.store(y + tl.program_id(0) * n + tl.arange(0, BLOCK), 0)  # <- low"),
         "one too many": kernel(LOAD + "tl.store(y + offs, v, offs <= n)  # <- medium"),
         "a block pointer": kernel(
             "p = tl.make_block_ptr(x, (n,), (1,), (0,), (BLOCK,), (0,))\nv = tl.load(p)  # <- medium"

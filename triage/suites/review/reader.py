@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from triage.suites.findings import CONFIDENCES, RULES, Finding, Framework
@@ -115,7 +115,7 @@ class _Reader:
 
     def _with_references(
         self, node: ast.FunctionDef | None, trace: Trace, kernels: list[Kernel]
-    ) -> Iterator[tuple[Trace, Trace]]:
+    ) -> Iterator[tuple[Trace, Callable[[], Trace]]]:
         for kernel in kernels[:1]:
             home = (
                 self._project.module(kernel.reference)
@@ -124,7 +124,7 @@ class _Reader:
             )
             twin = home.definitions.get(node.name) if home and node else None
             if home and isinstance(twin, ast.FunctionDef) and (not kernel.info or twin.name == kernel.entry):
-                yield trace, trace_function(self._project, home, twin, set())
+                yield trace, partial(trace_function, self._project, home, twin, set())
         for case in (value for value in trace.values if value.path in ("triage.Case", "triage.case.Case")):
             pair = [
                 found
@@ -133,12 +133,12 @@ class _Reader:
                 for found in functions(case.keywords[name])[:1]
             ]
             traces = [
-                trace_function(self._project, f.module, f.node, set())
+                partial(trace_function, self._project, f.module, f.node, set())
                 for f in pair
                 if isinstance(f.node, ast.FunctionDef)
             ]
             if len(traces) == 2:
-                yield traces[0], traces[1]
+                yield traces[0](), traces[1]
 
     def _has_x64(self, module: Module) -> bool:
         """Whether the module sets the flag, or a file does that is loaded with it."""

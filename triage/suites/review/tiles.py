@@ -61,7 +61,11 @@ def mask_of(access: Value) -> Value | None:
 
 def conditions(mask: Value | None) -> list[Value]:
     """The parts of a mask that are joined by `&`."""
+    return _conditions(mask) if mask else []
 
+
+@remembered
+def _conditions(mask: Value) -> list[Value]:
     def joins(value: Value) -> bool:
         return value.op in ("BitAnd", "And", "index") or value.calls("broadcast_to", "logical_and", *RESHAPES)
 

@@ -33,11 +33,17 @@ class Body:
         return users
 
     @cached_property
-    def _calls(self) -> list[Value]:
-        return [value for value in self.values if value.op == "call" and value.args]
+    def _calls(self) -> dict[str, list[Value]]:
+        calls: dict[str, list[Value]] = {}
+        for value in self.values:
+            if value.op == "call" and value.args:
+                calls.setdefault(value.data, []).append(value)
+        return calls
 
     def calls(self, *names: str) -> list[Value]:
-        return [value for value in self._calls if value.data in names]
+        return sorted(
+            (call for name in names for call in self._calls.get(name, ())), key=lambda call: call.order
+        )
 
 
 @dataclass(kw_only=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from triage.suites.review.traces import Hit, Trace
-from triage.suites.review.values import Value, passed, remembered, walk
+from triage.suites.review.values import Value, passed, remembered, strings, walk
 
 ENABLES_X64 = re.compile(
     r"^[^#\n]*(?:enable_x64['\"]\s*\]?\s*[,=]\s*(?:val\s*=\s*)?['\"]?(?:True|1)|enable_x64\s*=\s*True"
@@ -14,7 +14,19 @@ ENABLES_X64 = re.compile(
 _WIDE = ("float64", "int64", "uint64", "complex128", "double")
 _AT_METHODS = ("set", "add", "subtract", "multiply", "mul", "divide", "power", "min", "max", "apply")
 _STATIC_ATTRIBUTES = ("shape", "ndim", "dtype", "size")
-_STATIC_CALLS = ("len", "isinstance", "type", "hasattr", "callable", "ndim", "shape", "size", "issubdtype")
+_STATIC_CALLS: tuple[str, ...] = (
+    "len",
+    "isinstance",
+    "type",
+    "hasattr",
+    "callable",
+    "ndim",
+    "shape",
+    "size",
+    "issubdtype",
+)
+_STATIC_CALLS += ("dtype", "result_type", "iscomplexobj", "isrealobj", "isscalar", "finfo", "iinfo")
+_ARRAY_ATTRIBUTES = ("T", "mT", "real", "imag", "at")  # any other is a field, and may be static
 
 
 def wide_types(trace: Trace) -> Iterator[Hit]:
@@ -52,9 +64,11 @@ def lost_updates(trace: Trace) -> Iterator[Hit]:
             sure = value.op == "call" or _is_jax(value.args[0])
             yield Hit("jax-lost-update", value.site, "high" if sure else "medium", reason)
     for target in trace.item_writes:
-        if _is_array(target.args[0]):
+        if _is_array(target.args[0]) and not strings(target.args[1]):
             reason = f"`{target.text}` is assigned to, which a JAX array refuses with a TypeError."
-            yield Hit("jax-lost-update", target.site, "high", reason)
+            # What JAX traces may also be a list or a dict of arrays.
+            sure = target.args[0].op != "traced" or target.args[1].op in ("slice", "tuple", "traced")
+            yield Hit("jax-lost-update", target.site, "high" if sure else "medium", reason)
 
 
 def traced_branches(trace: Trace) -> Iterator[Hit]:
@@ -76,7 +90,7 @@ def _traced_source(value: Value) -> Value | None:
     if value.op == "traced":
         return None if value.args[0].op == "function" else value
     static = value.op in ("Is", "IsNot", "In", "NotIn") or value.calls(*_STATIC_CALLS)
-    if static or (value.op == "attr" and value.data in _STATIC_ATTRIBUTES) or value.op == "counter":
+    if static or (value.op == "attr" and value.data not in _ARRAY_ATTRIBUTES) or value.op == "counter":
         return None
     return next(filter(None, map(_traced_source, value.inputs)), None)
 

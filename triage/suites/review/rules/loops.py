@@ -1,6 +1,6 @@
 """Loops that run more or less often than the reference's."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from triage.suites.findings import Confidence
@@ -16,8 +16,9 @@ class _Loop:
     only_repeats: bool  # its body ignores the counter, as in a time step
 
 
-def loop_bounds(trace: Trace, reference: Trace) -> Iterator[Hit]:
-    ours, theirs = _loops(trace), _loops(reference)
+def loop_bounds(trace: Trace, trace_reference: Callable[[], Trace]) -> Iterator[Hit]:
+    ours = _loops(trace)
+    theirs = _loops(trace_reference()) if ours else []
     for wanted in theirs:
         # Two half steps a round are the same loop.
         if any(loop.rounds == wanted.rounds * constant(halves) for loop in ours for halves in (1, 2)):

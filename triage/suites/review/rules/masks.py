@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from triage.suites.findings import Confidence
 from triage.suites.review.algebra import polynomial, size_of
 from triage.suites.review.rules.context import Context
-from triage.suites.review.tiles import Lane, buffer_names, conditions, is_constexpr, lanes, mask_of
+from triage.suites.review.tiles import Lane, buffer_names, buffers, conditions, is_constexpr, lanes, mask_of
 from triage.suites.review.traces import Hit, Launch
-from triage.suites.review.values import Value, number, passed, walk
+from triage.suites.review.values import Value, number, passed, remembered, walk
 
 
 def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
@@ -16,18 +16,9 @@ def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
     for access in launch.accesses:
         if any(map(_is_about_fit, access.guards)):
             continue
-        what = f"`tl.{access.data}` on {buffer_names(access.args[0])}"
-        if _is_unchecked_block(access, launch):
-            yield Hit("missing-mask", access.site, "medium", f"{what} has no `boundary_check`.")
-        if inclusive := _inclusive_bound(access):
-            reason = f"{what} is masked by `{inclusive.text}`, which lets one element too many through."
-            yield Hit("missing-mask", access.site, "medium", reason)
-        for lane, source in lanes(access.args[0], True).items():
-            if any(map(lane.matches, _masked_lanes(access))) or _fits(source, launch):
-                continue
-            if doubt := _doubt(access, source, lane.key in masked, launch):
-                lack = f"has a mask that leaves out `{source.text}`" if mask_of(access) else "has no mask"
-                yield Hit("missing-mask", access.site, doubt[0], f"{what} {lack}, and {doubt[1]}.")
+        for confidence, lack in _lacks(access, masked, launch):
+            reason = f"`tl.{access.data}` on {buffer_names(access.args[0])} {lack}."
+            yield Hit("missing-mask", access.site, confidence, reason)
 
 
 def partial_covers(launch: Launch, context: Context) -> Iterator[Hit]:
@@ -50,6 +41,19 @@ def partial_covers(launch: Launch, context: Context) -> Iterator[Hit]:
                 yield Hit("partial-cover", store.site, "high", reason)
 
 
+def _lacks(access: Value, masked: set[int], launch: Launch) -> Iterator[tuple[Confidence, str]]:
+    if _is_unchecked_block(access, launch):
+        yield "medium", "has no `boundary_check`"
+    if inclusive := _inclusive_bound(access):
+        yield "medium", f"is masked by `{inclusive.text}`, which lets one element too many through"
+    for lane, source in lanes(access.args[0], True).items():
+        if any(map(lane.matches, _masked_lanes(access))) or _fits(source, launch):
+            continue
+        if doubt := _doubt(access, source, lane.key in masked, launch):
+            lack = f"has a mask that leaves out `{source.text}`" if mask_of(access) else "has no mask"
+            yield doubt[0], f"{lack}, and {doubt[1]}"
+
+
 def _masked_lanes(access: Value) -> list[Lane]:
     mask = mask_of(access)
     return list(lanes(mask)) if mask else []
@@ -63,6 +67,7 @@ def _bounded_ranges(access: Value) -> Iterator[int]:
                 yield lane.key
 
 
+@remembered
 def _is_about_fit(guard: Value) -> bool:
     """As in `if EVEN_K:` or `if start + BLOCK <= n:`, around the fast path without masks."""
     return any(
@@ -99,14 +104,21 @@ def _doubt(
     if masked_elsewhere:
         return sure if moves else "medium", "other accesses mask the same range"
     if not moves:
-        return (
-            None if number(block) is not None or mask_of(access) else ("low", "the block may exceed the size")
-        )
+        fixed = number(block) is not None and block.op != "param"
+        doubtful = _has_size(launch) and not fixed and not mask_of(access)
+        return ("low", "the block may exceed the size") if doubtful else None
     if _rounds_up(launch):
         return sure, "the grid is rounded up, so the last block may pass the end"
     if launch.grid and any(item.op == "FloorDiv" for item in walk([launch.grid])):
         return "low", "the grid is rounded down, so a remainder would be left out"
     return "medium", f"nothing shows that `{block.text}` divides the size"
+
+
+def _has_size(launch: Launch) -> bool:
+    """Whether the kernel takes a number at run time. If not, its blocks are all that it knows of sizes."""
+    pointers = {buffer for access in launch.accesses for buffer in buffers(access.args[0])}
+    numbers = (value for value in launch.parameters.values() if value not in pointers)
+    return any(not is_constexpr(value) and "stride" not in value.data.lower() for value in numbers)
 
 
 def _moves_by(block: Value, pointer: Value) -> bool:
@@ -130,10 +142,12 @@ def _rounds_up(launch: Launch) -> bool:
 
 
 def _is_unchecked_block(access: Value, launch: Launch) -> bool:
-    blocks = [item for item in walk(access.args[:1]) if item.calls("make_block_ptr")]
+    blocks = set(launch.calls("make_block_ptr"))
+    if not blocks or blocks.isdisjoint(walk(access.args[:1])):
+        return False
     checked = access.argument(3, "boundary_check")
     asserted = any(item.op == "Mod" for item in walk([*launch.assertions, *launch.host.assertions]))
-    return bool(blocks) and not (checked and checked.args) and not asserted and _rounds_up(launch)
+    return not (checked and checked.args) and not asserted and _rounds_up(launch)
 
 
 def _inclusive_bound(access: Value) -> Value | None:
