@@ -1,0 +1,47 @@
+"""A wheel and a git URL, installed outside the checkout. Probes run in this Python, as in a project."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+pytestmark = [pytest.mark.once, pytest.mark.triton]
+
+
+def check_main_job(bin_folder, folder):
+    def run(program, *arguments):
+        return subprocess.run([bin_folder / program, *arguments], cwd=folder, capture_output=True, text=True)
+
+    assert str(bin_folder.parent) in run("python", "-c", "import triage; print(triage.__file__)").stdout
+    scan = ["bisect", "--kernel", "transpose", "--good", "3.7.1", "--bad", "3.8.0", "--probe", "codegen"]
+    without_torch = run("triage", *scan)
+    assert without_torch.returncode == 2 and "--python" in without_torch.stderr
+
+    ran = run("triage", *scan, "--python", sys.executable, "--target", "cuda:90", "--json", "--out", "r.md")
+    assert ran.returncode == 0, ran.stderr
+    assert [each["outcome"] for each in json.loads(ran.stdout)["revisions"]] == ["pass", "pass"]
+    assert "transpose" in (folder / "r.md").read_text()
+    # Help imports every command, and so finds a dependency that is not declared.
+    assert "cherry-pick-plan" in run("triage", "--help").stdout
+    lazy = run("python", "-c", "import git, github, matplotlib, pygit2, unearth, triage.builds.source.step")
+    assert lazy.returncode == 0, lazy.stderr
+
+
+def test_a_wheel_runs_the_main_job(root, install, releases, tmp_path):
+    # Through the source distribution, as a release is made.
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, root], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as packed:
+        names = set(packed.namelist())
+    data = [*root.glob("templates/**/*.j2"), *root.glob("kernels/*.py")]
+    assert names >= {f"triage/_data/{path.relative_to(root)}" for path in data}
+    assert names >= {str(path.relative_to(root)) for path in root.glob("triage/**/*.py")}
+    check_main_job(install(wheel), tmp_path)
+
+
+def test_a_git_url_runs_the_main_job(root, install, releases, tmp_path):
+    if not (root / ".git").exists():
+        pytest.skip("This is not a git checkout.")
+    check_main_job(install(f"git+{root.as_uri()}"), tmp_path)
