@@ -10,6 +10,8 @@ import pytest
 from tests.executors.cluster import is_alive, lines, slurm, wait_for
 from tests.toyrepo import ToyRepo, library
 
+pytestmark = pytest.mark.once
+
 CHECK = ["--", "python", "-c", "import toy; assert toy.value() == 100"]
 
 

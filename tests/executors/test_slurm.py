@@ -18,6 +18,8 @@ from triage.probes.script import run_script
 from triage.process import Command
 from triage.runs import Record, start_run
 
+pytestmark = pytest.mark.once
+
 # It hangs the first time that it runs, and passes the second.
 HANG_ONCE = 'echo $SLURM_JOB_ID $$ $PPID >> tries; [ "$(wc -l < tries)" -gt 1 ] || exec sleep 600; echo done'
 
