@@ -183,6 +183,11 @@ CASES = {
             "for _ in range(n):\n    tl.store(y + offs, tl.load(x + offs + 1, mask), mask)  # <- high\n    x, y = y, x",
             tuned(),
         ),
+        "by way of scratch space": kernel(
+            LOAD
+            + "tl.store(y + offs, v, mask)\ntl.store(x + offs, tl.load(y + offs, mask) * 2, mask)  # <- high",
+            tuned(),
+        ),
         "an input that is wiped": kernel(
             LOAD + "tl.store(x + offs, v * 2, mask)  # <- medium", tuned(", reset_to_zero=['x']")
         ),

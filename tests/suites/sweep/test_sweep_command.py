@@ -157,6 +157,16 @@ def test_jax_kernels_and_a_killed_sweep_that_resumes(cli, bench, tmp_path):
     assert not list((tmp_path / "cache/scratch").iterdir())
 
 
+def test_a_steady_state_does_not_pass_a_kernel_that_does_nothing(cli, bench):
+    pytest.importorskip("jax")
+    reference = "def kernel(STEPS, x):\n    x[:] = x.clip(1, 2)"
+    for name, result in {"clips": "x.clip(1, 2)", "idles": "x"}.items():
+        source = f"def kernel(STEPS, x):\n    return {result}"
+        bench.add(name, jax=source, reference=reference, info={"output_args": ["x"]})
+    ran = cli("sweep", bench.root, *FP32, "--json")
+    assert verdicts(ran) == {"clips": ("pass", None), "idles": ("fail", "wrong-result")}
+
+
 def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):
     bench.add("right", jax=JAX["right"])
     (tmp_path / "jax.py").write_text("raise ModuleNotFoundError('jax')")

@@ -1,13 +1,12 @@
 """Traces expressions into values. `statements` and `tracer` build on it."""
 
 import ast
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from triage.suites.review.sources import Module, Project
 from triage.suites.review.traces import Body, Trace
-from triage.suites.review.values import Function, Site, Value, alternatives, passed
+from triage.suites.review.values import Function, Value, alternatives, passed
 
 MAX_VALUES = 200_000
 
@@ -32,7 +31,6 @@ class Expressions:
         self.body: Body = self.trace
         self.frame = Frame(module)
         self.guards: tuple[Value, ...] = ()
-        self._globals: dict[tuple[Module, str], Value] = {}
         self._made = 0
 
     def call(self, node: ast.Call) -> Value:
@@ -44,21 +42,11 @@ class Expressions:
     def define(self, node: ast.FunctionDef | ast.Lambda) -> Value:
         raise NotImplementedError
 
-    def make(
-        self,
-        op: str,
-        node: ast.AST,
-        *args: Value,
-        data: Any = None,
-        keywords: Mapping[str, Value] | None = None,
-        unique: bool = False,
-    ) -> Value:
+    def make(self, op: str, node: ast.AST, *args: Value, data: Any = None) -> Value:
         self._made += 1
         if self._made > MAX_VALUES:
             raise TooLarge
-        unique = unique or op in ("unknown", "param", "function", "counter", "carried")
-        value = Value(op, Site(self.frame.module, node), args, data, keywords or {}, unique=unique)
-        value.guards = self.guards
+        value = Value(op, self.frame.module, node, args, data, self.guards)
         self.body.values.append(value)
         return value
 
@@ -68,7 +56,7 @@ class Expressions:
             if merged.op == value.op == "tuple" and len(merged.args) == len(value.args):
                 pairs = zip(merged.args, value.args, strict=True)
                 merged = self.make("tuple", node, *(self.either(node, list(pair)) for pair in pairs))
-            elif value.key != merged.key:
+            elif value is not merged and (value.op != merged.op or value.key != merged.key):
                 merged = self.make("either", node, merged, value)
         return merged
 
@@ -127,7 +115,7 @@ class Expressions:
             elif passed(items := self.evaluate(node.value)).op == "tuple":
                 values += passed(items).args
             else:
-                values.append(self.make("starred", node, items, unique=True))
+                values.append(self.make("starred", node, items))
         return values
 
     def attribute(self, owner: Value, node: ast.Attribute) -> Value:
@@ -144,20 +132,20 @@ class Expressions:
 
     def resolved(self, found: tuple[Module, str] | str, node: ast.AST) -> Value:
         """The value of what `Project.lookup` found."""
-        if isinstance(found, str):
-            return self.make("global", node, data=found)
-        if found not in self._globals:
+        if isinstance(found, str) and found not in self.trace.globals:
+            self.trace.globals[found] = self.make("global", node, data=found)
+        elif not isinstance(found, str) and found not in self.trace.globals:
             module, name = found
-            self._globals[found] = self.make("unknown", node)  # for a definition that uses itself
+            self.trace.globals[found] = self.make("unknown", node)  # for a definition that uses itself
             definition = module.definitions[name]
             outer = self.frame, self.body
             self.frame, self.body = Frame(module), self.trace
             if isinstance(definition, ast.FunctionDef):
-                self._globals[found] = self.define(definition)
+                self.trace.globals[found] = self.define(definition)
             else:
-                self._globals[found] = self.evaluate(definition)
+                self.trace.globals[found] = self.evaluate(definition)
             self.frame, self.body = outer
-        return self._globals[found]
+        return self.trace.globals[found]
 
     def _name(self, node: ast.Name) -> Value:
         for scope in (self.frame.names, *self.frame.closure):

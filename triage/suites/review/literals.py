@@ -95,15 +95,17 @@ class _Evaluator:
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise Unknown
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name):
+            return names[node.id] if node.id in names else self._global(node, module)
+        return self._compound(node, module, names)
 
+    def _compound(self, node: ast.expr, module: Module, names: Names) -> Any:
         def of(inner: ast.expr) -> Any:
             return self.value(inner, module, names)
 
         match node:
-            case ast.Constant():
-                return node.value
-            case ast.Name():
-                return names[node.id] if node.id in names else self._global(node, module)
             case ast.Call():
                 keywords = {item.arg: of(item.value) for item in node.keywords if item.arg}
                 return self._call(node.func, [of(item) for item in node.args], keywords, module, names)

@@ -79,6 +79,7 @@ def loads_behind(*values: Value | None) -> list[Value]:
     return [value for value in found if value.calls("load") and value.args]
 
 
+@remembered
 def buffers(pointer: Value) -> list[Value]:
     """The kernel parameters that `pointer` may point into."""
     found: dict[Value, None] = {}

@@ -203,8 +203,8 @@ class Tracer(Statements):
             if parameter not in keywords:
                 break
             args = [*args, keywords.pop(parameter)]
-        call = self.make("call", node, *args, data=name, keywords=keywords, unique=name not in _PURE)
-        call.path = path
+        call = self.make("call", node, *args, data=name)
+        call.path, call.keywords, call.unique = path, keywords, name not in _PURE
         if name in ("static_assert", "device_assert"):
             self.body.assertions += args[:1]
         return call

@@ -62,6 +62,7 @@ class Launch(Body):
 @dataclass
 class Trace(Body):
     parameters: list[Value] = field(default_factory=list)
+    globals: dict[object, Value] = field(default_factory=dict)  # all that it and its kernels name
     launches: list[Launch] = field(default_factory=list)
     kept: list[Value] = field(default_factory=list)  # returned, or stored where the trace cannot follow
     tests: list[Value] = field(default_factory=list)  # those that Python turns into a bool

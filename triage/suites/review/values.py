@@ -7,13 +7,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from triage.suites.review.sources import Module
 
 Answer = TypeVar("Answer")
 _serial = itertools.count()
-_NO_KEYWORDS: Mapping[str, "Value"] = {}
 
 
 class Site(NamedTuple):
@@ -41,26 +41,42 @@ class Value:
     tuple, function, unknown
     """
 
-    __slots__ = ("args", "data", "guards", "key", "keywords", "memo", "op", "order", "path", "site", "update")
+    # A suite makes tens of thousands, so what few of them need stays on the class until it is set.
+    keywords: Mapping[str, "Value"] = MappingProxyType({})
+    path = ""  # of a called function; empty for a method
+    update: "Value | None" = None
+    unique = False  # equal to no other value, however alike they are written
 
     def __init__(
         self,
         op: str,
-        site: Site,
-        args: tuple["Value", ...] = (),
-        data: Any = None,
-        keywords: Mapping[str, "Value"] = _NO_KEYWORDS,
-        *,
-        unique: bool = False,
+        module: Module,
+        node: ast.AST,
+        args: tuple["Value", ...],
+        data: Any,
+        guards: tuple["Value", ...],
     ) -> None:
-        self.op, self.site, self.args, self.data, self.keywords = op, site, args, data, keywords
+        """`guards` are the conditions of the branches around it."""
+        self.op, self._module, self._node, self.args, self.data, self.guards = (
+            op,
+            module,
+            node,
+            args,
+            data,
+            guards,
+        )
         self.order = next(_serial)
-        # Values with equal keys are equal, however often and wherever they are written.
-        self.key: int = self.order if unique else hash((op, repr(data), *[item.key for item in self.inputs]))
-        self.path = ""  # of a called function; empty for a method
-        self.guards: tuple[Value, ...] = ()  # the conditions of the branches around it
-        self.update: Value | None = None
-        self.memo: dict[object, Any] = {}
+
+    @property
+    def site(self) -> Site:
+        return Site(self._module, self._node)
+
+    @functools.cached_property
+    def key(self) -> int:
+        """Values with equal keys are equal, however often and wherever they are written."""
+        if self.unique or self.op in ("unknown", "starred", "param", "function", "counter", "carried"):
+            return self.order
+        return hash((self.op, repr(self.data), *[item.key for item in self.inputs]))
 
     @property
     def inputs(self) -> tuple["Value", ...]:
@@ -111,12 +127,14 @@ class Function:
 def remembered(question: Callable[..., Answer]) -> Callable[..., Answer]:
     """Keeps the answer on the value, since a graph has many paths to one value."""
 
+    name = f"{question.__module__}.{question.__name__}"
+
     @functools.wraps(question)
     def ask(value: Value, *more: object) -> Answer:
-        key = (question, *more)
-        if key not in value.memo:
-            value.memo[key] = question(value, *more)
-        answer: Answer = value.memo[key]
+        memo, key = vars(value), f"{name}{more}" if more else name
+        if key not in memo:
+            memo[key] = question(value, *more)
+        answer: Answer = memo[key]
         return answer
 
     return ask

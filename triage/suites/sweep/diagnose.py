@@ -64,7 +64,7 @@ def _endings(compiled: Observation | None, ran: Observation | None) -> Iterator[
     if ran is None:
         yield _untestable("not-run", "it was not run")
     elif ran.untestable:
-        about_reference = ran.untestable.startswith(("the reference", "the inputs", "the kernel returns"))
+        about_reference = ran.untestable.startswith(("the reference", "the inputs"))
         cause = "reference" if about_reference else "interpreter" if ran.stage == "interpreter" else "setup"
         yield _untestable(cause, ran.untestable)
     elif (

@@ -71,7 +71,7 @@ def _supply(name: str, **attributes: object) -> None:
 class Benchmark:
     def __init__(self, sources: Sources, sizes: Json, framework: Framework) -> None:
         self._sources, self._info, self._framework = sources, sources.info, framework
-        self._kernel = sources.kernel()
+        self._kernel, self._sizes = sources.kernel(), sizes
         self._last: Arrays = {}
         try:
             self._inputs = self._initialize(sizes)
@@ -82,16 +82,16 @@ class Benchmark:
         self._call()
 
     def check(self) -> Result:
-        want = self.expected
-        returned, arguments = self._call()
-        got = self._last = self._outputs(returned, arguments)
-        result = Result(compared=list(got), digest=digest_arrays(a for a in got.values() if a is not None))
-        problems = (self._judge(name, got[name], want[name]) for name in got)
-        result.mismatches = [problem for problem in problems if problem and not self._is_noise(problem)]
-        if all(name in self._inputs and _same(want[name], self._inputs[name]) for name in got):
-            raise NoReference(
-                "the kernel returns nothing that the reference computes, so nothing was compared"
-            )
+        result = self._check()
+        if any(not _same(self.expected[name], self._inputs.get(name)) for name in result.compared):
+            return result
+        # A kernel that does nothing would pass, as on a stencil's steady state. Other inputs tell.
+        other = self._perturbed._check()
+        if all(_same(self._perturbed.expected[n], self._perturbed._inputs.get(n)) for n in other.compared):
+            raise NoReference("the reference returns nothing and changes no array, so nothing was compared")
+        result.mismatches += [
+            m | {"output": f"{m['output']} (on perturbed inputs)"} for m in other.mismatches
+        ]
         return result
 
     def explain(self) -> Json:
@@ -105,10 +105,24 @@ class Benchmark:
         except Exception as error:
             raise NoReference(f"the reference raised {failed(error)['signature']}") from error
         fresh = [array for name, array in want.items() if not _same(array, self._inputs.get(name))]
-        if not any(np.isfinite(array).any() for array in fresh):
-            what = "gives no finite value" if fresh else "returns nothing and changes no array"
-            raise NoReference(f"the reference {what}, so there is nothing to compare")
+        if fresh and not any(np.isfinite(array).any() for array in fresh):
+            raise NoReference("the reference gives no finite value, so there is nothing to compare")
         return want
+
+    @cached_property
+    def _perturbed(self) -> "Benchmark":
+        twin, noise = Benchmark(self._sources, self._sizes, self._framework), np.random.default_rng(0)
+        for value in twin._inputs.values():
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                value += noise.random(value.shape) * 0.1
+        return twin
+
+    def _check(self) -> Result:
+        want = self.expected
+        got = self._last = self._outputs(*self._call())
+        problems = (self._judge(name, got[name], want[name]) for name in got)
+        mismatches = [problem for problem in problems if problem and not self._is_noise(problem)]
+        return Result(list(got), mismatches, digest_arrays(a for a in got.values() if a is not None))
 
     def _initialize(self, sizes: Json) -> Arrays:
         data, init = dict(sizes), self._info["init"]
@@ -207,9 +221,7 @@ class Benchmark:
     def _is_noise(self, problem: Json) -> bool:
         """The suite's tolerances are for its outputs, not for state that its own reference cannot hold."""
         name, error = problem["output"], problem.get("relative_error")
-        is_state = (
-            name in self._inputs and name not in self._info["output_args"] and "result 0" in self.expected
-        )
+        is_state = name in self._inputs and name not in self._info["output_args"]
         return bool(is_state and error and error < _NOISE_FACTOR * self._rounding.get(name, 0))
 
 

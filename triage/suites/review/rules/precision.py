@@ -72,11 +72,7 @@ def _may_be_fp64(loads: list[Value], launch: Launch, context: Context) -> Confid
         return "high"
     if None not in types or _is_written_for("float32", launch):
         return None
-    if any(
-        fixed_type(value) == "float64"
-        for value in (*launch.host.values, *launch.values)
-        if value.op == "global"
-    ):
+    if any(fixed_type(value) == "float64" for value in launch.host.globals.values() if value.op == "global"):
         return "high"
     return "medium" if context.runs_in_fp64 else None
 

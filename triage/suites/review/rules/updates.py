@@ -87,7 +87,7 @@ def _self_dependent_writes(launch: Launch) -> Iterator[tuple[Value, Value, Confi
             yield from ((add, buffer, "high", "accumulates into") for buffer in buffers(add.args[0]))
     stores = launch.calls("store")
     for store in stores:
-        for load in loads_behind(*store.args[1:2]):
+        for load in _origins(store, stores):
             read = set(map(tensor, buffers(load.args[0])))
             shared = [buffer for buffer in buffers(store.args[0]) if tensor(buffer) in read]
             if not shared or _written_first(load, stores):
@@ -106,6 +106,19 @@ def _self_dependent_writes(launch: Launch) -> Iterator[tuple[Value, Value, Confi
                         "low" if steps else "medium",
                         "reads one part and overwrites another of",
                     )
+
+
+def _origins(store: Value, stores: list[Value]) -> list[Value]:
+    """The loads that a stored value comes from, also by way of the kernel's scratch buffers."""
+    found, unused = loads_behind(*store.args[1:2]), [other for other in stores if other.order < store.order]
+    for load in found:
+        read = set(buffers(load.args[0]))
+        feeding = [
+            other for other in unused if other.order < load.order and read & set(buffers(other.args[0]))
+        ]
+        unused = [other for other in unused if other not in feeding]
+        found += loads_behind(*(value for other in feeding for value in other.args[1:2]))
+    return found
 
 
 def _is_barrier(add: Value, launch: Launch) -> bool:
