@@ -13,7 +13,9 @@ _SHOWN = 12
 
 def present(run: Run, view: View) -> int:
     verdict = load_verdict(run)
-    briefs = load_briefs(run, verdict.journal.question, verdict.changes)
+    request = verdict.journal.request
+    flags = [f"--repo={request.repo}", *(flag for flag in request.typed if flag.startswith("--config="))]
+    briefs = load_briefs(run, request.question, verdict.changes, flags)
     report = write_report(verdict, briefs, view.out, view.templates, view.bundle)
     if view.json:
         bundle = verdict.bundle and (view.bundle or verdict.bundle)

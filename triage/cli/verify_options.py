@@ -53,7 +53,7 @@ class Checking:
         self, workspace: Workspace, settings: Settings, table: PickSettings, cache: Cache, progress: Progress
     ) -> Iterator[tuple["Remedies | None", "Verifier | None"]]:
         bisected = self._bisected(cache)
-        remedies = bisected.remedies(workspace) if bisected else None
+        remedies = bisected.remedies(workspace, cache) if bisected else None
         if not self.verify:
             yield remedies, None
             return

@@ -47,13 +47,15 @@ class Brief:
         return {key: whole[key] for key in _JSON_KEYS} | own
 
 
-def load_briefs(run: Run, question: Question, changes: Sequence[Change]) -> list[Brief]:
-    """From the saved run alone. The stages are compared once, and the result is kept in the run."""
+def load_briefs(
+    run: Run, question: Question, changes: Sequence[Change], flags: Sequence[str] = ()
+) -> list[Brief]:
+    """From the saved run alone. `flags` are what `triage explain` needs to find the revisions."""
     briefs = []
     for names, recordings, study in _worst(run, question, changes):
         ptxas = {side: each.ptxas for side, each in recordings.items() if each.ptxas}
-        finding = Finding(Judge(study, [], question.threshold), Sides(names, ptxas), {})
-        command = explain_command(question, *names.values(), f"--case={study.case}")
+        finding = Finding(Judge(study, [], question.threshold), Sides(names, ptxas), {}, is_known=True)
+        command = explain_command(question, *names.values(), f"--case={study.case}", *flags)
         brief = Brief(finding, recordings, command)
         judge = Judge(run.load(_KIND, brief.key, Study) or study, [], question.threshold)
         briefs.append(dataclasses.replace(brief, finding=dataclasses.replace(finding, judge=judge)))
@@ -112,7 +114,10 @@ def _worst(
         if good and bad:
             study = Study(case=change.case, good=good, bad=bad)
             found.append((change, Judge(study, [], question.threshold)))
-    for change, judge in sorted(found, key=lambda pair: _order(*pair))[:MAX_BRIEFS]:
+    worst: dict[tuple[str, str], tuple[Change, Judge]] = {}  # one size of a kernel stands for the others
+    for change, judge in sorted(found, key=lambda pair: _order(*pair)):
+        worst.setdefault((judge.study.bad.kernel, change.after), (change, judge))
+    for change, judge in list(worst.values())[:MAX_BRIEFS]:
         names: dict[Side, str] = {"good": change.before, "bad": change.after}
         study = compare_case(run, judge.study.good, judge.study.bad)
         if study.parting or study.bad.result.failed:

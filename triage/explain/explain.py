@@ -40,7 +40,7 @@ def run_explain(
         bad=bad,
         builds=[build.key for build in builds.values()],
         cases=list(cases),
-        repo=repository and (repository.url or str(repository.path)),
+        repo=(repository.url or str(repository.path)) if repository else None,
     )
     with start_run(lab.cache, KIND, request, fresh=fresh) as run:
         for path in results:

@@ -73,6 +73,7 @@ class Finding:
     judge: Judge
     sides: Sides
     timings: Mapping[str, list[Timing]]
+    is_known: bool = False  # a bisect has shown the regression, whatever the generated code suggests
 
     @property
     def study(self) -> Study:
@@ -80,7 +81,8 @@ class Finding:
 
     @property
     def fault(self) -> Fault | None:
-        return self.judge.fault(are_one_ptxas(self.sides.ptxas))
+        same_ptxas = are_one_ptxas(self.sides.ptxas)
+        return "triton" if same_ptxas and self.is_known else self.judge.fault(same_ptxas)
 
     @property
     def stage(self) -> str | None:
@@ -106,7 +108,8 @@ class Finding:
             return f"{found[1] if found else 'other code with like resources'} (not timed)"
         agrees = found and (found[0] == "regression") == (judge.ratio.value > 1)
         times = "{:,.1f} to {:,.1f} µs".format(*self.times)
-        return f"{times} ({judge.ratio.value:.2f}x){f'; {found[1]}' if found and agrees else ''}"
+        unclear = ", too near the threshold to call" * (judge.ratio.direction(judge.threshold) == "unclear")
+        return f"{times} ({judge.ratio.value:.2f}x{unclear}){f'; {found[1]}' if found and agrees else ''}"
 
     @property
     def where(self) -> str:
@@ -154,9 +157,10 @@ class Finding:
 
     @property
     def workarounds(self) -> list[Tried]:
-        """The fastest first. Within 2% the order of trial stays, as that is near the timer's noise."""
+        """The fastest first. Among those within 2%, or not timed, those that keep the launch come first."""
         helping = [each for each in self.tried if each.helps]
         best = min((each.ratio for each in helping if each.ratio), default=0)
+        helping.sort(key=lambda each: each.binary.threads != self.judge.good.threads)
         return sorted(helping, key=lambda each: max(each.ratio or 0, best * 1.02))
 
     def _tried(self, variant: Variant) -> Tried:
@@ -174,7 +178,13 @@ class Finding:
         else:
             verdict = _LIKE[judge.likeness(variant)]
         return Tried(
-            variant, change, judge.microseconds(launch), ratio and ratio.value, outputs, verdict, helps
+            variant,
+            change,
+            judge.microseconds(launch),
+            ratio.value if ratio else None,
+            outputs,
+            verdict,
+            helps,
         )
 
     def line(self, tried: Tried) -> str:

@@ -69,6 +69,7 @@ _FEATURES = {
     "warp_specialize": r"\b(ws|warp.?speciali[sz]\w+)\b",
     "print|assert": r"\b(print\w*|interpreter|gluon|consan|gsan|fpsan)\b",
 }
+_OTHER_VENDOR = {False: r"\[(amd|rocm|hip|xpu)\]", True: r"\[(nvidia|hopper|blackwell|xpu)\]"}
 _EVERYWHERE = {"splat", "broadcast", "expand_dims", "addptr", "yield", "func", "return", "get_program_id"}
 _OFF_STAGE = 0.05
 _OFF_FEATURE = 0.25
@@ -99,7 +100,7 @@ class Clue:
         parting = self.parting
         held = {name.partition(".")[2] for name in parting.kernel_operations}
         for name, (before, after) in parting.operations.items():
-            size = abs(after - before) or 0.5
+            size = abs(after - before) or before / 2
             if parting.stage in ("ttir", "ttgir"):
                 sources = [name.partition(".")[2]]
             else:
@@ -165,6 +166,8 @@ def _best_topic(clue: Clue, texts: Sequence[str]) -> tuple[float, str]:
 
 
 def _is_about_other_kernels(clue: Clue, title: str) -> bool:
+    if re.search(_OTHER_VENDOR[clue.target.startswith("hip")], title, re.IGNORECASE):
+        return True
     held = " ".join(clue.parting.kernel_operations)
     named = [operation for operation, words in _FEATURES.items() if re.search(words, title, re.IGNORECASE)]
     return bool(named) and not any(re.search(operation, held) for operation in named)

@@ -7,7 +7,7 @@ from triage.explain.records import Reproducer, Revisited, Side, Study
 from triage.explain.trials import Trials
 from triage.files import digest, write_atomic
 from triage.probes import codegen, perf
-from triage.probes.records import Binary, Subject
+from triage.probes.records import Binary, Launch, Subject
 from triage.probes.script import run_script
 
 
@@ -23,7 +23,8 @@ def check_reproducer(trials: Trials, study: Study, found: Revisited) -> Reproduc
     path = trials.run.folder / "trials" / digest(text) / "reproducer.py"
     write_atomic(path, text)
     on_gpu = perf.can_time(trials.lab, codegen.choose_target(trials.lab).name)
-    for side, launch in (("good", study.good), ("bad", study.bad)):
+    launches: dict[Side, Launch] = {"good": study.good, "bad": study.bad}
+    for side, launch in launches.items():
         if problem := _problem(trials, side, path, binary_of(launch, study.config), on_gpu):
             return Reproducer(
                 checked=f"A reproducer was cut, but under {trials.builds[side].revision} {problem}."

@@ -8,9 +8,10 @@ from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
 from triage.cache import Cache
 from triage.errors import BadInput
 from triage.history.commits import Commit
+from triage.picks.followups import FollowUps
 from triage.picks.picklist import Reference, from_arguments
 from triage.picks.verify_judge import Expectation
-from triage.picks.workspace import Workspace
+from triage.picks.workspace import Workspace, open_workspace
 from triage.probes.perf import Results
 from triage.runs import find_run
 
@@ -36,7 +37,7 @@ class Bisected:
     def results(self) -> list[Results]:
         return self.verdict.journal.results
 
-    def remedies(self, workspace: Workspace) -> Remedies:
+    def remedies(self, workspace: Workspace, cache: Cache) -> Remedies:
         remedies, findings = Remedies(), self.verdict.findings
         by_culprit: dict[tuple[str, str], list[Finding]] = {}
         for finding in findings:
@@ -52,7 +53,7 @@ class Bisected:
             if kind == "fix":
                 _plan(remedies, same[0].change.suspects[0], same, "a bisect found that it fixes")
             elif left := [finding for finding in same if finding.change.case not in mended]:
-                _undo(remedies, workspace, left)
+                _undo(remedies, workspace, cache, left)
         remedies.picks = from_arguments(
             [sha for sha in remedies.reasons if sha not in {commit.sha for commit in remedies.reverts}],
             "--from-run",
@@ -87,8 +88,8 @@ def _plan(
     remedies.expected[sha] = Expectation(cases, change.evidence, is_guess)
 
 
-def _undo(remedies: Remedies, workspace: Workspace, findings: Sequence[Finding]) -> None:
-    """The source's own revert is the surest. Its later fixes are a guess, which --verify puts to the test."""
+def _undo(remedies: Remedies, workspace: Workspace, cache: Cache, findings: Sequence[Finding]) -> None:
+    """The source's own revert is the surest. Its first later fix is a guess, which --verify puts to the test."""
     culprit = findings[0].culprit
     assert culprit
     if not _is_on_branch(workspace, culprit):
@@ -96,15 +97,39 @@ def _undo(remedies: Remedies, workspace: Workspace, findings: Sequence[Finding])
             f"{workspace.branch} lacks {culprit.sha[:10]}, the culprit, so it needs no fix."
         )
         return
-    later = [sequel for sequel in culprit.follow_ups if sequel.sha in workspace.history.number]
-    later = [sequel for sequel in later if sequel.relation == "revert"][:1] or later
-    for sequel in later:
-        verb = "reverts" if sequel.relation == "revert" else "repairs"
-        why = f"it {verb} {culprit.sha[:10]}, which a bisect blames for"
-        _plan(remedies, sequel.sha, findings, why, is_guess=sequel.relation == "fix")
-    if not later:
-        remedies.reverts.append(workspace.repository.commits([culprit.sha])[0])
+    commit = workspace.repository.commits([culprit.sha])[0]
+    sequels = _sequels(workspace, cache, commit)
+    if not sequels:
+        remedies.reverts.append(commit)
         _plan(remedies, culprit.sha, findings, "no fix is known, and a bisect blames it for")
+        return
+    first, *others = sorted(
+        sequels, key=lambda sha: (sequels[sha] != "revert", workspace.history.number[sha])
+    )
+    is_guess = sequels[first] == "fix"
+    why = f"it {'seems to repair' if is_guess else 'reverts'} {commit.short}, which a bisect blames for"
+    _plan(remedies, first, findings, why, is_guess=is_guess)
+    if is_guess and others:
+        listed = ", ".join(sha[:10] for sha in others[:5])
+        remedies.notes.append(
+            f"{listed} may repair {commit.short} too. `triage bisect --find fix` tells which does."
+        )
+
+
+def _sequels(workspace: Workspace, cache: Cache, culprit: Commit) -> dict[str, str]:
+    """The source's later fixes and reverts of it, as they are now: some may have landed since the bisect."""
+    repository = workspace.repository
+    if not culprit.parents or not repository.is_ancestor(culprit.sha, workspace.source_sha):
+        return {}
+    with open_workspace(repository, culprit.parents[0], workspace.source_sha, cache) as since:
+        found = FollowUps(since).of(since.history.number[culprit.sha])
+        sequels = {since.history.commits[each.later].sha: each.relation for each in found}
+    # One that the branch has always had did not mend it there.
+    return {
+        sha: relation
+        for sha, relation in sequels.items()
+        if relation != "rewrite" and sha in workspace.history.number
+    }
 
 
 def _is_on_branch(workspace: Workspace, culprit: Story) -> bool:

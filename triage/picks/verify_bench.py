@@ -11,8 +11,9 @@ from triage.bisect.commits.records import Metric, Sampled
 from triage.bisect.observe import Observed
 from triage.bisect.request import Question
 from triage.builds.build import Build
-from triage.builds.source.builder import Made, SourceBuilder, Unbuildable
+from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.builds.source.sources import borrow_objects
+from triage.builds.source.stored import Made
 from triage.picks.workspace import Workspace
 from triage.probes.lab import Lab, judge
 from triage.probes.records import Result
