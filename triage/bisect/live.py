@@ -42,13 +42,20 @@ def time_revisions(
 ) -> None:
     """Time `seen` live, each against the next, unless an earlier call did."""
     assert question.subject
-    builds = {}
-    for observed in seen:
+    entrants = {}
+    for observed in (each for each in seen if not each.unavailable):
         with contextlib.suppress(Untestable):
-            builds |= {} if observed.unavailable else {observed.revision: get(observed.revision)}
-    if builds.keys() - {name for results in perf.load_results(run) for name in results.live}:
-        device = live.require_device(lab)
-        live.time_live(lab, run, question.subject, builds, device=device, cases=cases, overhead=question.live)
+            entrants[observed.revision] = live.Entrant(question.subject, get(observed.revision))
+    ran = {name: each for results in reversed(perf.load_results(run)) for name, each in results.live.items()}
+    if not all(name in ran and _is_of(ran[name], entrant) for name, entrant in entrants.items()):
+        live.time_live(
+            lab, run, entrants, device=live.require_device(lab), cases=cases, overhead=question.live
+        )
+
+
+def _is_of(ran: Recording, entrant: live.Entrant) -> bool:
+    """A commit may have been built again since. What could not be tested gets another try."""
+    return ran.result.outcome != "untestable" and all(launch.live == entrant.id for launch in ran.launches)
 
 
 def with_live(question: Question, observed: Observed, results: Sequence[perf.Results]) -> Observed:
@@ -61,7 +68,7 @@ def with_live(question: Question, observed: Observed, results: Sequence[perf.Res
         recorded = Recording(result=newest.result)
     launches = {launch.case: launch for launch in recorded.launches}
     for launch in (launch for each in reversed(ran) for launch in each.live[observed.revision].launches):
-        launches[launch.case] = _joined(launches.get(launch.case), launch)
+        launches[launch.case] = _joined(recorded.launch(launch.case), launch)
     notes = [note for note in recorded.notes if "left out" not in note and "skipped" not in note]
     update = {"result": newest.result, "launches": list(launches.values()), "notes": notes + newest.notes}
     return observed.model_copy(update={"recording": recorded.model_copy(update=update)})
@@ -69,4 +76,4 @@ def with_live(question: Question, observed: Observed, results: Sequence[perf.Res
 
 def _joined(recorded: Launch | None, ran: Launch) -> Launch:
     agree = recorded and recorded.result.passed and ran.result.passed
-    return recorded.model_copy(update={"live": True}) if recorded and agree else ran
+    return recorded.model_copy(update={"live": ran.live}) if recorded and agree else ran

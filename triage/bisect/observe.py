@@ -7,7 +7,7 @@ from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.errors import Untestable
 from triage.files import digest
-from triage.probes import codegen, correctness, perf
+from triage.probes import codegen, correctness
 from triage.probes.lab import Lab
 from triage.probes.records import Checked, Launch, Recording, Result, untestable
 from triage.probes.script import run_script
@@ -71,5 +71,5 @@ def matching(result: Result, pattern: str | None) -> Result:
 
 def contender_id(question: Question, revision: str, launch: Launch) -> str:
     if launch.live:
-        return perf.live_id(revision)
+        return launch.live
     return f"{launch.fingerprint} {revision}" if question.time_all else launch.fingerprint

@@ -18,6 +18,7 @@ from triage.probes import live, live_peer, perf
 from triage.probes.lab import Lab
 from triage.probes.live_peer import Effort, Hello, Json
 from triage.probes.records import Result, untestable
+from triage.probes.remote import where_the_gpu_is
 from triage.process import in_parallel
 from triage.runs import Run
 
@@ -34,10 +35,7 @@ def compare(
 ) -> None:
     device = None if lab.settings.target and not _is_here(lab, request) else live_peer.find_device(lab)
     if device and request.subjects[0].has_cases:
-        builds = get_builds(request, get)
-        with live_peer.arena(lab, device) as arena:
-            lab.progress.status(f"Starting {len(request.providers)} providers")
-            _Comparer(lab, run, request, Team(arena, request, builds)).run_cases()
+        _time_providers(lab, run, request, get_builds(request, get), device)
         return
     by_name = {provider.name: provider for provider in request.tritons}
 
@@ -50,9 +48,19 @@ def compare(
         scan.time_scan(lab, run, request.question, seen, lambda name: get(by_name[name].revision), bundle)
     elif not perf.load_results(run):
         usable = [by_name[each.revision] for each in seen if not each.unavailable]
-        builds_by_name = {each.name: get(each.revision) for each in usable}
-        files = {each.name: request.subjects[each.file] for each in usable}
-        live.time_live(lab, run, files, builds_by_name, device=device, overhead=True)
+        entrants = {
+            each.name: live.Entrant(request.subjects[each.file], get(each.revision)) for each in usable
+        }
+        live.time_live(lab, run, entrants, device=device, overhead=True)
+
+
+@where_the_gpu_is
+def _time_providers(
+    lab: Lab, run: Run, request: CompareRequest, builds: Mapping[str, Build | Result], device: str
+) -> None:
+    with live_peer.arena(lab, device) as arena:
+        lab.progress.status(f"Starting {len(request.providers)} providers")
+        _Comparer(lab, run, request, Team(arena, request, builds)).run_cases()
 
 
 def _is_here(lab: Lab, request: CompareRequest) -> bool:

@@ -3,6 +3,7 @@
 Each worker stops at every new launch. Those that stand at the same one take turns, and then go on.
 """
 
+import functools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,14 @@ from itertools import pairwise
 
 from triage.builds.build import Build
 from triage.errors import TriageError
+from triage.files import digest
 from triage.probes import live_peer, perf
 from triage.probes.codegen import autotune_cap
 from triage.probes.lab import Lab
 from triage.probes.live_peer import Effort, Ended, Hello, Json, Peer
 from triage.probes.records import Binary, Launch, Recording, Result, Subject
+from triage.probes.remote import where_the_gpu_is
+from triage.progress import Progress
 from triage.runs import Run
 
 MAX_AT_ONCE = 8  # each holds the script's tensors on the GPU
@@ -23,11 +27,22 @@ OVERHEAD_SUFFIX = " launch overhead"
 OVERHEAD_THRESHOLD = 15
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """A subject under a build."""
+
+    subject: Subject
+    build: Build
+
+    @property
+    def id(self) -> str:
+        """Its contender. Equal machine code may be launched differently, so only equal builds share one."""
+        return f"live {digest(self.build.key, self.subject.path)}"
+
+
 @dataclass
 class _Runner:
-    """The subject under one revision."""
-
-    revision: str
+    id: str
     peer: Peer
     offer: Json | None = None  # the launch that it stands at; None once it has ended
     launches: list[Launch] = field(default_factory=list)
@@ -54,7 +69,7 @@ class _Runner:
 
     def _add(self, case: str, kernel: str, binary: Binary) -> None:
         self.launches.append(
-            Launch(case=case, kernel=kernel, step=0, inputs="", binaries=[binary], live=True)
+            Launch(case=case, kernel=kernel, step=0, inputs="", binaries=[binary], live=self.id)
         )
 
     def recording(self) -> Recording:
@@ -71,34 +86,29 @@ def require_device(lab: Lab) -> str:
     )
 
 
+@where_the_gpu_is
 def time_live(
     lab: Lab,
     run: Run,
-    subject: Subject | Mapping[str, Subject],
-    builds: Mapping[str, Build],
+    entrants: Mapping[str, Entrant],
     *,
     device: str,
     pairs: Sequence[tuple[str, str]] | None = None,
     cases: Sequence[str] | None = None,
     overhead: bool = False,
     effort: Effort | None = None,
-) -> list[perf.Results]:
-    """Time the subject's launches under `builds`, which are keyed by revision, and save the results in `run`.
+) -> None:
+    """Time the launches of `entrants`, which are keyed by revision, and save the results in `run`.
 
-    A revision's contender is `perf.live_id(revision)`. `pairs` default to neighbours, and `cases` to all.
-    `subject` may give each revision a file of its own.
-    With `overhead`, each kernel has one more case: the host's time to launch it.
+    `pairs` of revisions default to neighbours, and `cases` to all. With `overhead`, each kernel has one more
+    case: the host's time to launch it.
     """
     effort = effort or Effort(lab.settings.threshold, lab.settings.budget)
     at_once = max(2, lab.settings.jobs) if "jobs" in lab.settings.model_fields_set else MAX_AT_ONCE
-    subjects, made = dict.fromkeys(builds, subject) if isinstance(subject, Subject) else subject, []
-    for group in _groups(list(builds), list(pairwise(builds)) if pairs is None else pairs, at_once):
-        with live_peer.arena(lab, device) as arena:
-            race = _Race(lab, effort, pairs, cases, overhead)
-            results = race.run(arena, run, subjects, {name: builds[name] for name in group})
-        perf.save_results(run, results)
-        made.append(results)
-    return made
+    pairs = list(pairwise(entrants)) if pairs is None else pairs
+    race = _Race(run, effort, [(entrants[a].id, entrants[b].id) for a, b in pairs], cases, overhead)
+    for group in _groups(list(entrants), pairs, at_once):
+        perf.save_results(run, _run_race(lab, race, {name: entrants[name] for name in group}, device))
 
 
 def _groups(names: list[str], pairs: Sequence[tuple[str, str]], size: int) -> Iterator[list[str]]:
@@ -113,26 +123,27 @@ def _groups(names: list[str], pairs: Sequence[tuple[str, str]], size: int) -> It
         yield [name for name in names if name in group]
 
 
-@dataclass
+def _run_race(lab: Lab, race: "_Race", entrants: Mapping[str, Entrant], device: str) -> perf.Results:
+    lab.progress.status(f"Starting under {', '.join(entrants)}")
+    # The first launch of a kernel stands for its overhead, whichever case that is.
+    every = race.cases is None or any(case.endswith(OVERHEAD_SUFFIX) for case in race.cases)
+    job = {"autotune": autotune_cap(lab), "cases": None if every else race.cases}
+    with live_peer.arena(lab, device) as arena:
+        runners, ran, hello = _start(arena, {each.id: each for each in entrants.values()}, job)
+        timings = list(race.timings(runners, lab.progress))
+    ran |= {runner.id: runner.recording() for runner in runners}
+    return hello.results(race.run, timings, {name: ran[each.id] for name, each in entrants.items()})
+
+
+@dataclass(frozen=True)
 class _Race:
-    lab: Lab
+    run: Run
     effort: Effort
-    pairs: Sequence[tuple[str, str]] | None
+    pairs: Sequence[tuple[str, str]]  # of contenders
     cases: Sequence[str] | None
     overhead: bool
 
-    def run(
-        self, arena: live_peer.Arena, run: Run, subjects: Mapping[str, Subject], builds: Mapping[str, Build]
-    ) -> perf.Results:
-        self.lab.progress.status(f"Starting under {', '.join(builds)}")
-        # The first launch of a kernel stands for its overhead, whichever case that is.
-        every = self.cases is None or any(case.endswith(OVERHEAD_SUFFIX) for case in self.cases)
-        job = {"autotune": autotune_cap(self.lab), "cases": None if every else self.cases}
-        runners, lost, hello = _start(arena, subjects, builds, job)
-        timings = list(self._timings(runners))
-        return hello.results(run, timings, lost | {runner.revision: runner.recording() for runner in runners})
-
-    def _timings(self, runners: list[_Runner]) -> Iterator[perf.Timing]:
+    def timings(self, runners: list[_Runner], progress: Progress) -> Iterator[perf.Timing]:
         moving, passed, kernels = runners, set[str](), set[str]()
         while True:
             for runner in moving:
@@ -145,6 +156,7 @@ class _Race:
             assert moving[0].offer
             case, kernel = moving[0].offer["case"], moving[0].offer["kernel"]
             passed.add(case)
+            progress.status(f"Timing {case} under {len(moving)} revisions in turn")
             if self.cases is None or case in self.cases:
                 yield self._time(case, moving, "device")
             launching = kernel + OVERHEAD_SUFFIX
@@ -155,13 +167,11 @@ class _Race:
                 yield self._time(launching, moving, "host")
 
     def _time(self, case: str, runners: list[_Runner], clock: str) -> perf.Timing:
-        self.lab.progress.status(f"Timing {case} under {len(runners)} revisions in turn")
-        started, by_id = time.monotonic(), {perf.live_id(runner.revision): runner for runner in runners}
-        named = pairwise(runner.revision for runner in runners) if self.pairs is None else self.pairs
+        started, by_id = time.monotonic(), {runner.id: runner for runner in runners}
         least = OVERHEAD_THRESHOLD if clock == "host" else 0
         samples = live_peer.interleave(
-            {name: lambda r=runner: r.sample(clock) for name, runner in by_id.items()},  # type: ignore[misc]
-            [(perf.live_id(before), perf.live_id(after)) for before, after in named],
+            {name: functools.partial(runner.sample, clock) for name, runner in by_id.items()},
+            self.pairs,
             Effort(max(self.effort.threshold, least), self.effort.seconds, self.effort.min_rounds),
             clock,
         )
@@ -176,21 +186,21 @@ class _Race:
 
 
 def _start(
-    arena: live_peer.Arena, subjects: Mapping[str, Subject], builds: Mapping[str, Build], job: Json
+    arena: live_peer.Arena, entrants: Mapping[str, Entrant], job: Json
 ) -> tuple[list[_Runner], dict[str, Recording], Hello]:
     runners, lost, hello = list[_Runner](), dict[str, Recording](), None
-    for revision, build in builds.items():
+    for name, entrant in entrants.items():
         try:
-            peer = arena.start(build, "live", job | {"subject": subjects[revision].model_dump()})
-            runners.append(_Runner(revision, peer))
+            peer = arena.start(entrant.build, "live", job | {"subject": entrant.subject.model_dump()})
+            runners.append(_Runner(name, peer))
         except Ended as ended:
-            lost[revision] = Recording(result=ended.result)
+            lost[name] = Recording(result=ended.result)
     for runner in runners:
         try:
             hello = Hello(**runner.peer.receive())
         except Ended as ended:
             runner.ended = ended
-            lost[runner.revision] = Recording(result=ended.result)
+            lost[runner.id] = Recording(result=ended.result)
     if not hello:
         reason = next(iter(lost.values())).result.signature
         raise TriageError(f"Live timing could not start: {reason}. Run `triage doctor` on this machine.")

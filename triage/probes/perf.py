@@ -69,11 +69,6 @@ class Results(Versioned):
     live: dict[str, Recording] = Field(default_factory=dict)  # by revision: what ran, if it was timed live
 
 
-def live_id(revision: str) -> str:
-    """The contender of a revision that is timed live. Equal machine code may be launched differently."""
-    return f"live {revision}"
-
-
 def contender(recording: Recording, launch: Launch, name: str | None = None) -> Contender | None:
     """None if the launch did not compile, or cannot be replayed without Triton."""
     if not recording.tape or not launch.result.passed or any(binary.unplayable for binary in launch.usable):

@@ -80,7 +80,7 @@ class Launch(Record):
     step: int  # its place on the tape
     inputs: str  # equal where two launches can share their arguments
     binaries: list[Binary]
-    live: bool = False  # it was timed through Triton's own launcher
+    live: str | None = None  # its contender, if it ran through Triton's own launcher
 
     @property
     def usable(self) -> list[Binary]:

@@ -63,6 +63,7 @@ class Speeds:
     last: int
     threshold: float  # percent, for the two ends
     rising: bool  # whether the number is to be larger at `last`
+    least: float = 0  # percent: the smallest step that this way of timing can vouch for
 
     def ratio(self, low: int, high: int) -> Ratio | None:
         """Above 1 when the number moves the way that is searched for."""
@@ -71,7 +72,7 @@ class Speeds:
 
     def resolution(self) -> float:
         """The change, in percent, that timing should now tell from none."""
-        smallest = min(_SMALLEST_STEP_PERCENT, self.threshold)
+        smallest = min(max(_SMALLEST_STEP_PERCENT, self.least), self.threshold)
         if self._ends() == "unmeasured":
             is_first_look = self.ratio(0, self.last) is None and len(set(self._usable().values())) > 2
             return smallest if is_first_look else self.threshold

@@ -9,6 +9,7 @@ from triage.probes.codegen import autotune_cap
 from triage.probes.lab import MAX_CRASHES, Lab
 from triage.probes.live_peer import Ended, Hello, Json, Peer
 from triage.probes.records import Launch, Recording, Result
+from triage.probes.remote import where_the_gpu_is
 from triage.runs import Run
 from triage.tune.request import TuneRequest
 
@@ -32,15 +33,14 @@ class _Found:
 
     def _add(self, reply: Json) -> None:
         timing, kernel = reply["timing"], reply["kernel"]
-        launch = Launch(
-            case=timing["case"], kernel=kernel, step=0, inputs="", binaries=reply["binaries"], live=True
-        )
+        launch = Launch(case=timing["case"], kernel=kernel, step=0, inputs="", binaries=reply["binaries"])
         self.launches.append(launch)
         self.timings.append(
             perf.Timing(**timing, results={b.config: b.result for b in launch.binaries}, configs={})
         )
 
 
+@where_the_gpu_is
 def try_configs(
     lab: Lab, run: Run, request: TuneRequest, build: Build, compiled: list[Launch], device: str, rounds: int
 ) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from triage.bisect import observe
+from triage.bisect import live, observe
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.metrics import run_for_number
 from triage.bisect.commits.records import Tested
@@ -81,14 +81,22 @@ class Bench:
             observed = observe.observe(
                 self._lab, journal.run, request.question, tested.commit, lambda _: made.build
             )
+            self._run_live(observed, made.build)
             journal.add_tested(tested, observed)
-            return overall(request.question, observed)
+            return overall(request.question, live.with_live(request.question, observed, journal.results))
         self._lab.progress.status(f"Running under {tested.commit[:10]}")
         runs = [self._run(made.build)]
         while not request.metric and len(runs) < request.question.repeat:
             runs.append(self._run(made.build))
         journal.add_tested(tested.model_copy(update={"runs": runs}))
         return next((result for result in runs if not result.passed), runs[0])
+
+    def _run_live(self, observed: observe.Observed, build: Build) -> None:
+        """Where a recording does not do, only running the kernel shows its cases."""
+        lab, journal = self._lab, self._journal
+        if (cases := live.live_cases(lab, journal.question, [observed])) != []:
+            live.time_revisions(lab, journal.run, journal.question, [observed], lambda _: build, cases)
+            journal.reload_results()
 
     def _run(self, build: Build) -> Result:
         request = self._journal.request

@@ -45,7 +45,7 @@ def _row_outcomes(journal: Journal, row: Row, rising: bool, bad_end: str) -> Out
     lead = Outcomes(journal, row.case, rising, results, bad_end, row.where)
     if row.where == "gpu" and not question.environment.gpu:
         return replace(lead, results={})  # `_gpu_checks` follows these
-    if not (bad and bad.launch and bad.launch.result.passed):
+    if not (bad and bad.launch and bad.launch.result.passed) or bad.launch.live:
         return lead
     compares = question.subject and not question.subject.has_cases and question.wants("correctness")
     if not bad.result.failed and not compares:
@@ -75,15 +75,21 @@ def _speed_leads(journal: Journal, row: Row, rising: bool, span: Span) -> Iterat
     launches = {sha: cell.launch for sha, cell in row.cells.items() if cell.launch and cell.result.passed}
     if span.start not in launches or span.end not in launches:
         return
-    can_time = question.target.startswith("cuda") and all(
-        _is_playable(launches[s]) for s in (span.start, span.end)
-    )
+    timeable = {
+        sha
+        for sha, each in launches.items()
+        if each.live or (question.target.startswith("cuda") and _is_playable(each))
+    }
+    can_time = timeable >= {span.start, span.end}
     if question.wants("perf") and can_time:
         ran = {name: result for timing in reversed(row.timings) for name, result in timing.results.items()}
-        names = {sha: str(row.cells[sha].contender) for sha in launches if _is_playable(launches[sha])}
+        names = {sha: str(row.cells[sha].contender) for sha in launches if sha in timeable}
         contenders = {sha: name for sha, name in names.items() if ran.get(name, Result()).passed}
         timings = Timings([timing.samples for timing in row.timings])
-        yield Times(journal, row.case, rising, contenders, timings, question.threshold)
+        least = max((timing.least_change for timing in row.timings), default=0)
+        yield Times(
+            journal, row.case, rising, contenders, timings, max(question.threshold, least), least=least
+        )
     elif question.wants("perf") or question.wants("codegen"):
         yield Resources(journal, row.case, rising, launches)
 

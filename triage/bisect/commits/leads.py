@@ -136,11 +136,13 @@ class Times:
     threshold: float
     unit: str = " µs"
     lower_is_better: bool = True
+    least: float = 0  # percent: a smaller step cannot be told from a difference between two processes
     evidence: Literal["timing"] = "timing"
 
     def speeds(self, route: Route) -> Speeds:
         names = {at: self.contenders.get(sha) for at, sha in positions(self.journal, route).items()}
-        return Speeds(names, self.timings, route.last, self.threshold, self.rising == self.lower_is_better)
+        rising = self.rising == self.lower_is_better
+        return Speeds(names, self.timings, route.last, max(self.threshold, self.least), rising, self.least)
 
     def read(self, route: Route) -> Reading:
         return self.speeds(route).read()

@@ -69,6 +69,9 @@ class CommitSearch:
             self._bench.repeat(*next(iter(state.reruns.items())))
         elif state.untimed and journal.request.metric:
             timing.sample_script(self._lab, journal, self._bench, state.untimed)
+        elif live := timing.live_stretches(journal, state.untimed):
+            self._count_try(repr([(each.lead.case, each.ends) for each in live]))
+            timing.time_live(self._lab, journal, self._bench, live)
         elif state.untimed and perf.can_time(self._lab, journal.question.target):
             self._time_here(state)
         elif state.open:
@@ -138,11 +141,14 @@ class CommitSearch:
 
     def _time_here(self, state: Survey) -> None:
         job = timing.gpu_job(self._lab, self._journal, state.untimed)
-        self._jobs[job.model_dump_json()] += 1
-        if self._jobs[job.model_dump_json()] > _MOST_TRIES:
-            raise TriageError("The GPU gave no timing. Run `triage doctor`, then the same command to go on.")
+        self._count_try(job.model_dump_json())
         perf.time_here(self._lab, self._journal.run, job)
         self._journal.reload_results()
+
+    def _count_try(self, job: str) -> None:
+        self._jobs[job] += 1
+        if self._jobs[job] > _MOST_TRIES:
+            raise TriageError("The GPU gave no timing. Run `triage doctor`, then the same command to go on.")
 
     def _build_ahead(self, untimed: list[Stretch]) -> bool:
         """Find where the machine code changes before it is timed, so that one trip to a GPU settles more."""

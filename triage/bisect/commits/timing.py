@@ -8,8 +8,9 @@ from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.leads import Outcomes, Times
 from triage.bisect.commits.survey import Stretch
 from triage.bisect.observe import contender_id
-from triage.probes import perf
+from triage.probes import live, perf
 from triage.probes.lab import Lab
+from triage.probes.live_peer import Effort
 
 _TRIES = 3  # a build whose script fails this often in a row is untestable
 _MIN_ROUNDS = 64  # they take milliseconds, and a second trip to a GPU may take a day
@@ -49,6 +50,31 @@ def _contest(journal: Journal, case: str, stretches: Sequence[Stretch]) -> perf.
     timed = (stretch.ends for stretch in stretches if isinstance(stretch.lead, Times))
     pairs = dict.fromkeys((contenders[low].id, contenders[high].id) for low, high in timed)
     return perf.contest(case, list(contenders.values()), pairs)
+
+
+def live_stretches(journal: Journal, untimed: Sequence[Stretch]) -> list[Stretch]:
+    """Those with an end that ran live: the other end must then be timed in the same way."""
+    ran = {
+        (row.case, sha) for row in journal.rows for sha, c in row.cells.items() if c.launch and c.launch.live
+    }
+    timed = (each for each in untimed if isinstance(each.lead, Times))
+    return [each for each in timed if any((each.lead.case, sha) in ran for sha in each.ends)]
+
+
+def time_live(lab: Lab, journal: Journal, bench: Bench, untimed: Sequence[Stretch]) -> None:
+    subject, pairs = journal.question.subject, list(dict.fromkeys(each.ends for each in untimed))
+    assert subject
+    entrants = {sha: live.Entrant(subject, bench.build_of(sha)) for pair in pairs for sha in pair}
+    live.time_live(
+        lab,
+        journal.run,
+        entrants,
+        device=live.require_device(lab),
+        pairs=pairs,
+        cases=sorted({each.lead.case for each in untimed}),
+        effort=Effort(resolution(journal, untimed), lab.settings.budget, _MIN_ROUNDS),
+    )
+    journal.reload_results()
 
 
 def sample_script(lab: Lab, journal: Journal, bench: Bench, untimed: Sequence[Stretch]) -> None:
