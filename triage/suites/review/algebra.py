@@ -21,7 +21,7 @@ class Polynomial:
         return Polynomial({unknowns: factor for unknowns, factor in total.items() if factor})
 
     def __sub__(self, other: "Polynomial") -> "Polynomial":
-        return self + other * constant(-1)
+        return self + Polynomial({unknowns: -factor for unknowns, factor in other.terms.items()})
 
     def __mul__(self, other: "Polynomial") -> "Polynomial":
         product = constant(0)
@@ -77,6 +77,7 @@ def size_of(value: Value) -> tuple[int, float] | None:
     return None if axis is None else (array.key, axis)
 
 
+@remembered
 def margin(comparison: Value) -> Polynomial | None:
     """For a comparison of integers: what is at least 0 just where it holds."""
     if comparison.op not in ("Lt", "LtE", "Gt", "GtE"):

@@ -4,7 +4,6 @@ import ast
 import gc
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -105,10 +104,10 @@ class _Reader:
     def _traces(self, module: Module, entries: set[str]) -> Iterator[tuple[ast.FunctionDef | None, Trace]]:
         """The module's top level, then each function that no earlier trace has entered. Callers go first."""
         yield None, trace_module(self._project, module, self._seen)
-        mentions = Counter(re.findall(r"\w+", module.text))
+        is_called = {node: module.text.count(node.name) > 1 for node in module.functions}
         for node in sorted(
             module.functions,
-            key=lambda node: (node.name not in entries, mentions[node.name] > 1, -node.lineno),
+            key=lambda node: (node.name not in entries, is_called[node], -node.lineno),
         ):
             if node not in self._seen or node.name in entries:
                 yield node, trace_function(self._project, module, node, self._seen)

@@ -49,7 +49,10 @@ def lanes(value: Value, free_only: bool = False) -> dict[Lane, Value]:
     if moved := moved_axes(value):
         inner = lanes(value.args[0], free_only)
         return {Lane(lane.key, moved.get(lane.axis or 0)): source for lane, source in inner.items()}
-    found = {lane: source for item in value.args for lane, source in lanes(item, free_only).items()}
+    found: dict[Lane, Value] = {}
+    for item in value.args:
+        if item.args:
+            found |= lanes(item, free_only)
     if value.calls(*RESHAPES):
         return {Lane(lane.key, None): source for lane, source in found.items()}
     return found

@@ -66,6 +66,7 @@ class Value:
             guards,
         )
         self.order = next(_serial)
+        self.answers: dict[object, Any] = {}
 
     @property
     def site(self) -> Site:
@@ -127,11 +128,9 @@ class Function:
 def remembered(question: Callable[..., Answer]) -> Callable[..., Answer]:
     """Keeps the answer on the value, since a graph has many paths to one value."""
 
-    name = f"{question.__module__}.{question.__name__}"
-
     @functools.wraps(question)
     def ask(value: Value, *more: object) -> Answer:
-        memo, key = vars(value), f"{name}{more}" if more else name
+        memo, key = value.answers, (question, *more)
         if key not in memo:
             memo[key] = question(value, *more)
         answer: Answer = memo[key]

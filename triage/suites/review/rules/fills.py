@@ -1,6 +1,7 @@
 """Fill values that change a reduction or a stencil, and rows that hold nothing but fill."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from triage.suites.findings import Confidence
@@ -10,6 +11,7 @@ from triage.suites.review.rules.padding import Axis, Padding, padding, reduced_a
 from triage.suites.review.tiles import (
     CASTS,
     buffer_names,
+    buffers,
     conditions,
     lanes,
     loads_behind,
@@ -41,7 +43,8 @@ def stencil_fills(launch: Launch, context: Context) -> Iterator[Hit]:
             store.args[1:2], lambda value: value.op == "param" or value.calls("load", "where", "dot", *_WORDS)
         )
         loads = [value for value in direct if value.calls("load") and value.args]
-        for load in loads:
+        per_buffer = Counter(buffer for load in loads for buffer in buffers(load.args[0]))
+        for load in (load for load in loads if any(per_buffer[found] > 1 for found in buffers(load.args[0]))):
             if (cut := _stricter(load, store)) and any(
                 _are_neighbours(load, other, store) for other in loads
             ):

@@ -22,7 +22,7 @@ def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
 
 
 def partial_covers(launch: Launch, context: Context) -> Iterator[Hit]:
-    tuned = {name for config in context.configs(launch) or [] for name in config.kwargs}
+    tuned = {name for config in (context.configs(launch) or [])[:1] for name in config.kwargs}
     for store in launch.calls("store"):
         for condition in conditions(mask_of(store)):
             if condition.op != "Lt":

@@ -54,6 +54,7 @@ class _Limits:
         least = 4 if context.runs_in_fp64 else 2
         # A dot in a loop keeps several stages of its operands in shared memory.
         self._dots = [_operands(dot, least) for dot in launch.calls("dot")]
+        self._tile_problems: dict[object, list[Problem]] = {}
         self._staged = any(value.op == "counter" for value in launch.values)
 
     def broken_by(self, config: Config) -> Iterator[Problem]:
@@ -62,6 +63,12 @@ class _Limits:
             yield "high", f"over {MAX_THREADS} threads in a program"
         if not _is_power_of_two(config.num_warps):
             yield "high", "`num_warps` is not a power of two"
+        key = repr(config.kwargs), config.num_stages  # many configs differ only in their warps
+        if key not in self._tile_problems:
+            self._tile_problems[key] = list(self._broken_by_tiles(config))
+        yield from self._tile_problems[key]
+
+    def _broken_by_tiles(self, config: Config) -> Iterator[Problem]:
         shapes = [[_size(size, config) or 1 for size in shape] for shape in self._tiles]
         if not all(_is_power_of_two(size) for shape in shapes for size in shape):
             yield "high", "a block size is not a power of two"
