@@ -1,6 +1,7 @@
 """Measures a comparison: a kernel file's cases on the GPU, or else its launches as a bisect would."""
 
 import functools
+import os
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,12 +20,13 @@ from triage.probes.lab import Lab
 from triage.probes.live_peer import Effort, Hello, Json
 from triage.probes.records import Result, untestable
 from triage.probes.remote import where_the_gpu_is
-from triage.process import in_parallel
+from triage.process import cores, in_parallel
 from triage.runs import Run
 
 SETUP = "setup"
 ROWS = "rows"
 _MIN_ROUNDS = 32
+_MAX_TEAMS = 8
 _SWEEP_SHARES = (0, 0.5, 1, 2, 4, 8)  # of the last-level cache
 _ASSUMED_CACHE_BYTES = 64 << 20
 _COPY = "\0copy"  # no provider's name
@@ -58,9 +60,28 @@ def compare(
 def _time_providers(
     lab: Lab, run: Run, request: CompareRequest, builds: Mapping[str, Build | Result], device: str
 ) -> None:
+    # More teams compile more cases at once, and take more of the GPU's memory, so only --jobs asks for them.
+    asked = lab.settings.jobs if "jobs" in lab.settings.model_fields_set else 0
+    count = min(max(asked // len(request.providers), 1), _MAX_TEAMS)
+    threads = {"TORCHINDUCTOR_COMPILE_THREADS": str(max(cores() // (count * len(request.providers)), 1))}
+    env = {name: value for name, value in threads.items() if name not in os.environ | lab.env}
     with live_peer.arena(lab, device) as arena:
         lab.progress.status(f"Starting {len(request.providers)} providers")
-        _Comparer(lab, run, request, Team(arena, request, builds)).run_cases()
+        teams = [Team(arena, request, builds, env) for _ in range(count)]
+        for team in teams:
+            team.greet()
+        comparers = [_Comparer(request, team) for team in teams]
+        setup = comparers[0].setup()
+        run.save(SETUP, SETUP, setup)
+        left = [case for case in setup.cases if not run.load(ROWS, case, CaseRows)]
+        while batch := list(zip(comparers, left, strict=False)):
+            left = left[len(batch) :]
+            lab.progress.status(f"Comparing {', '.join(case for _, case in batch)}; {len(left)} cases follow")
+            for comparer, case in batch:
+                comparer.begin(case)
+            ready = [comparer.team.replies() for comparer, _ in batch]  # timing waits until all are idle
+            for (comparer, case), replies in zip(batch, ready, strict=True):
+                run.save(ROWS, case, comparer.time(case, replies, setup))
 
 
 def _is_here(lab: Lab, request: CompareRequest) -> bool:
@@ -88,21 +109,10 @@ def load_comparison(run: Run) -> Comparison | None:
 
 @dataclass
 class _Comparer:
-    lab: Lab
-    run: Run
     request: CompareRequest
     team: Team
 
-    def run_cases(self) -> None:
-        setup = self._setup()
-        self.run.save(SETUP, SETUP, setup)
-        for number, case in enumerate(setup.cases, 1):
-            self.lab.progress.status(
-                f"Compiling, checking and timing {case} ({number} of {len(setup.cases)})"
-            )
-            self.run.observe(ROWS, case, CaseRows, functools.partial(self._case, case, setup))
-
-    def _setup(self) -> Setup:
+    def setup(self) -> Setup:
         request, hellos = self.request, self.team.hellos
         if not hellos:
             reason = next(iter(self.team.failures.values())).signature
@@ -131,14 +141,18 @@ class _Comparer:
             raise BadInput("No case has a backward pass. Leave out --pass, or give a case backward=True.")
         return chosen
 
-    def _case(self, case: str, setup: Setup) -> CaseRows:
-        team = self.team
-        team.revive()
-        having = [name for name, hello in team.hellos.items() if case in hello["cases"]]
-        has_backward = any(team.hellos[name]["cases"][case]["backward"] for name in having)
-        passes = self.request.passes if has_backward else ["forward"]
-        ready = team.ask_all(having, {"case": case, "passes": passes})
-        return CaseRows(rows=[self._row(case, phase, ready, setup) for phase in passes])
+    def begin(self, case: str) -> None:
+        """Have each provider compile and check the case."""
+        self.team.revive()
+        having = [name for name, hello in self.team.hellos.items() if case in hello["cases"]]
+        self.team.send(having, {"case": case, "passes": self._passes(case)})
+
+    def time(self, case: str, ready: Mapping[str, Json], setup: Setup) -> CaseRows:
+        return CaseRows(rows=[self._row(case, phase, ready, setup) for phase in self._passes(case)])
+
+    def _passes(self, case: str) -> list[str]:
+        about = (hello["cases"].get(case, {}) for hello in self.team.hellos.values())
+        return self.request.passes if any(each.get("backward") for each in about) else ["forward"]
 
     def _row(self, case: str, phase: str, ready: Mapping[str, Json], setup: Setup) -> Row:
         found = {name: reply["rows"][phase] for name, reply in ready.items() if phase in reply["rows"]}

@@ -10,38 +10,49 @@ from triage.probes.records import Result, untestable
 
 
 class Team:
-    def __init__(self, arena: Arena, request: CompareRequest, builds: Mapping[str, Build | Result]) -> None:
-        self._arena, self._request, self._builds = arena, request, builds
+    """Its requests have two halves, so that several teams can work at once."""
+
+    def __init__(
+        self,
+        arena: Arena,
+        request: CompareRequest,
+        builds: Mapping[str, Build | Result],
+        env: Mapping[str, str],
+    ) -> None:
+        self._arena, self._request, self._builds, self._env = arena, request, builds, env
         self._peers: dict[str, Peer] = {}
         self.hellos: dict[str, Json] = {}
         self.failures: dict[str, Result] = {}  # why each provider without a worker has none
+        self._asked: list[str] = []
         self._start(request.providers)
+
+    def greet(self) -> None:
+        """Wait for the workers that were started."""
+        self.hellos |= self.replies()
 
     def revive(self) -> None:
         """Start those again that once started well."""
         self._start([p for p in self._request.providers if p.name in self.hellos and p.name in self.failures])
+        self.greet()
 
     def ask(self, name: str, request: Json) -> Json | None:
         """None if the worker is gone. `failures` then says why."""
-        return self.ask_all([name], request).get(name)
+        self.send([name], request)
+        return self.replies().get(name)
 
-    def ask_all(self, names: Iterable[str], request: Json) -> dict[str, Json]:
-        """They work on it side by side."""
-        alive = [name for name in names if name in self._peers]
-        for name in alive:
+    def send(self, names: Iterable[str], request: Json) -> None:
+        self._asked = [name for name in names if name in self._peers]
+        for name in self._asked:
             self._peers[name].send(request)
-        return self._replies(alive)
 
     def _start(self, providers: Iterable[Provider]) -> None:
-        started = []
         for provider in providers:
             self.failures.pop(provider.name, None)
             try:
                 self._peers[provider.name] = self._worker(provider)
-                started.append(provider.name)
+                self._asked.append(provider.name)
             except Ended as ended:
                 self.failures[provider.name] = ended.result
-        self.hellos |= self._replies(started)
 
     def _worker(self, provider: Provider) -> Peer:
         build, request = self._builds[provider.revision], self._request
@@ -52,10 +63,10 @@ class Team:
             "path": request.subjects[provider.file].path,
             "autotune": request.question.autotune,
         }
-        return self._arena.start(build, "compare", arguments)
+        return self._arena.start(build, "compare", arguments, self._env)
 
-    def _replies(self, names: list[str]) -> dict[str, Json]:
-        replies = {}
+    def replies(self) -> dict[str, Json]:
+        names, self._asked, replies = self._asked, [], {}
         for name in names:
             try:
                 replies[name] = self._peers[name].receive()

@@ -148,7 +148,13 @@ class Arena:
         self._lab, self._device, self._stack = lab, device, stack
         self._session = {"device": device, "flush_bytes": lab.settings.flush, "turns": str(scratch / "turns")}
 
-    def start(self, build: Build | None, module: str, arguments: Mapping[str, object]) -> Peer:
+    def start(
+        self,
+        build: Build | None,
+        module: str,
+        arguments: Mapping[str, object],
+        env: Mapping[str, str] | None = None,
+    ) -> Peer:
         """Call `main(channel, session, **arguments)` of `triage.worker.<module>`. Raises `Ended`."""
         lab, own = self._lab, self._stack.enter_context(contextlib.ExitStack())
         scratch = own.enter_context(lab.cache.scratch())
@@ -156,7 +162,8 @@ class Arena:
         folder.mkdir()
         job = {"module": module, "arguments": {"session": self._session, **arguments}}
         (folder / "job.json").write_text(json.dumps(job))
-        env = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}  # the seed moves the speed of Python itself
+        # The hash seed moves the speed of Python itself.
+        env = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0", **(env or {})}
         numpy: list[str] = []
         if self._device == "cpu":
             env |= correctness.INTERPRETER_ENV
