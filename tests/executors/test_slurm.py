@@ -1,6 +1,8 @@
 """The executor against a real Slurm."""
 
+import fcntl
 import os
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -194,6 +196,24 @@ def test_a_job_stops_when_its_run_falls_silent(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("TRIAGE_SLURM_ATTEMPTS", "1")
     with pytest.raises(TriageError, match="heard nothing from its run"):
         cluster.lab().run(shell("sleep 600", tmp_path))
+
+
+def test_locks_that_do_not_reach_the_node_are_told_of(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)  # what a node sees of them under nolock
+    assert cluster.lab().run(shell("true", tmp_path)).ok
+    assert "do not reach other machines" in cluster.notes[0]
+
+
+def test_a_full_queue_is_waited_for(cluster, tmp_path, monkeypatch):
+    """The limit needs accounting, so here sbatch gives Slurm's refusal once and then submits."""
+    refuse = "touch full; echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
+    (tmp_path / "sbatch").write_text(
+        f'#!/bin/sh\n[ -e full ] && exec {shutil.which("sbatch")} "$@"\n{refuse}'
+    )
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert cluster.lab().run(shell("true", tmp_path)).ok
+    assert "takes no more jobs" in cluster.notes[0] and not cluster.claims()
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,8 @@ class Lab:
     def gpu(self) -> Device | None:
         """The NVIDIA GPU that probes can use."""
         if self.python.packages.get("torch", "+cpu").endswith("+cpu"):
+            if self.settings.executor != "local" and self.executor.may_have_gpu:
+                self.progress.note(f"{self.python.path} has no torch for the cluster's GPUs; see --python.")
             return None
         return self.find_gpu()
 
