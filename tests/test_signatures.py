@@ -47,3 +47,20 @@ def test_signature(stderr, code, expected):
 
 def test_flood_gives_a_short_line():
     assert len(signature("x" * 1_000_000)) <= 240
+
+
+def test_a_compile_error_whose_cause_has_no_traceback():
+    text = """triton.compiler.errors.CompilationError: at 10:23:
+    core.static_assert(dim < 2)
+                       ^
+TypeError("'<' not supported")
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "kernel.py", line 3, in <module>
+triton.compiler.errors.CompilationError: at 3:21:
+    tl.store(places, tl.flip(x))
+                     ^
+"""
+    assert signature(text) == "TypeError: '<' not supported"

@@ -27,7 +27,8 @@ _PYTEST = re.compile(r"^E {3,}(\S.*)", re.MULTILINE)
 _GENERIC = re.compile(
     r"PassManager::run failed|PTXASError|Internal Triton PTX|error encountered during parsing"
 )
-_WRAPPER = re.compile(r"(CompilationError|CompileTimeAssertionFailure|UnsupportedLanguageConstruct): at \d+")
+_WRAPPERS = "CompilationError|CompileTimeAssertionFailure|UnsupportedLanguageConstruct"
+_WRAPPER = re.compile(rf"({_WRAPPERS}): at \d+")
 _NOISE = [
     (re.compile(r"\x1b\[[0-9;]*m"), ""),
     (re.compile(r"0x[0-9a-fA-F]{6,}"), "0x..."),
@@ -58,7 +59,9 @@ def _signal_name(number: int) -> str:
 
 def _exception(output: str) -> str | None:
     """The last exception, or for Triton's wrappers, which quote the source, what they wrap."""
-    for traceback in reversed(output.split(_TRACEBACK)[1:]):
+    before, *tracebacks = output.split(_TRACEBACK)
+    bare = re.split(rf"(?m)^(?=[\w.]*(?:{_WRAPPERS}): at \d+)", before)[1:]  # a cause may have no traceback
+    for traceback in reversed([*bare, *tracebacks]):
         lines = [line for line in traceback.splitlines() if line.strip()]
         start = next((index for index, line in enumerate(lines) if _EXCEPTION.match(line)), None)
         if start is None:
