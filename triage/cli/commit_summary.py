@@ -9,6 +9,7 @@ from triage.reports.commits import write_report
 from triage.runs import Run
 
 _SHOWN = 12
+_SHOWN_SUSPECTS = 40
 
 
 def present(run: Run, view: View) -> int:
@@ -37,8 +38,8 @@ def present(run: Run, view: View) -> int:
 
 def _summarise(verdict: Verdict) -> None:
     say(verdict.headline, "bold")
-    for finding in verdict.findings[:_SHOWN]:
-        _say_finding(finding)
+    for group in verdict.groups[:_SHOWN]:
+        _say_group(group)
     for change in verdict.release_changes[:_SHOWN]:
         say_change(change)
     for stretch in verdict.candidates[:_SHOWN]:
@@ -50,14 +51,21 @@ def _summarise(verdict: Verdict) -> None:
         say(f"Note: {note}", "dim")
 
 
-def _say_finding(finding: Finding) -> None:
-    change, culprit = finding.change, finding.culprit
-    colour = "red" if change.kind == "regression" else "green"
-    say(f"  {change.kind:<10}  {change.before[:10]} -> {change.after[:10]}  {change.case}", colour)
-    lines = [(f"{change.ratio.value:.2f}x, " if change.ratio else "") + change.summary, *finding.remarks]
+def _say_group(group: list[Finding]) -> None:
+    first, culprit = group[0].change, group[0].culprit
+    colour = "red" if first.kind == "regression" else "green"
+    say(f"  {first.kind:<10}  {first.before[:10]} -> {first.after[:10]}", colour)
+    lines = []
+    for change in (finding.change for finding in group[:_SHOWN]):
+        lines.append(
+            f"{change.case}: {f'{change.ratio.value:.2f}x, ' if change.ratio else ''}{change.summary}"
+        )
+    lines += group[0].remarks
     if culprit:
         lines += [f"{pin.name}: {pin.old} to {pin.new}" for pin in culprit.pins]
         lines += [f"in {', '.join(culprit.releases)}"] if culprit.releases else []
         lines += [f"later {each.relation}: {each.sha[:10]} {each.title}" for each in culprit.follow_ups]
+    else:
+        lines.append(f"suspects: {' '.join(sha[:10] for sha in first.suspects[:_SHOWN_SUSPECTS])}")
     for line in lines:
         say(f"{'':14}{line}")

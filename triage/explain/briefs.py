@@ -82,7 +82,7 @@ def deepen_briefs(
     judges = [brief.finding.judge for brief in briefs]
     swaps = swap_ptxas(trials, [judge.study for judge in judges])
     options = {
-        j.study.case: ways.candidates(j.good, j.bad, (), target)[:1]
+        j.study.case: ways.candidates(j.good, j.bad, j.study.parting, target)[:1]
         for j in judges
         if j.symptom == "suspected"
     }

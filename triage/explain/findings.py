@@ -118,6 +118,8 @@ class Finding:
             return "A side does not get through the compiler, so no stages are compared."
         if not parting.stage:
             return "The machine code and the launch are the same."
+        if parting.fails:
+            return f"{self.sides.short('bad')} fails while it makes {STAGE_NAMES[parting.stage]}."
         same = [STAGE_NAMES[stage] for stage in parting.same]
         listed = " and ".join(filter(None, [", ".join(same[:-1]), *same[-1:]]))
         before = f"{listed} {'are' if len(same) > 1 else 'is'} the same. " if same else ""
@@ -126,6 +128,8 @@ class Finding:
     @property
     def whose(self) -> str | None:
         ptxas, fault = self.sides.ptxas, self.fault
+        if fault and "good" in ptxas and not self.study.bad.usable and not self.swaps:
+            return "Triton. ptxas has no part in this failure, or is the same on both sides."
         if len(ptxas) < 2:
             return None
         old, new = ptxas["good"].version, ptxas["bad"].version

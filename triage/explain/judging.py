@@ -131,7 +131,7 @@ class Judge:
     def fault(self, same_ptxas: bool) -> Fault | None:
         if not self.symptom:
             return None
-        if same_ptxas:
+        if same_ptxas or (self.study.parting and self.study.parting.fails_before_ptxas):
             return "triton"
         swaps = {variant.side: self.likeness(variant) for variant in self.study.variants if variant.swapped}
         return _FAULTS.get((swaps.get("bad"), swaps.get("good")), "undecided")

@@ -69,9 +69,9 @@ class RankingPrior:
 
 
 def _by_fingerprints(judge: Judge) -> Fault | None:
-    with_old_ptxas = judge.study.variants[0].binary.fingerprint
+    with_old_ptxas = next((variant.binary.fingerprint for variant in judge.study.variants), "")
     faults: dict[str, Fault] = {judge.good.fingerprint: "ptxas", judge.bad.fingerprint: "triton"}
-    return faults.get(with_old_ptxas)
+    return faults.get(with_old_ptxas) if with_old_ptxas else None
 
 
 def _telling_cases(

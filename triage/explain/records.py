@@ -26,6 +26,7 @@ class ExplainRequest(Record):
 
 class Parting(Record):
     stage: Stage | None = None  # None: the machine code and the launch are the same
+    fails: bool = False  # the bad side's compile ends at `stage`
     same: list[Stage] = Field(default_factory=list)
     diff: str = ""
     operations: Counts = Field(default_factory=dict)  # those that changed at `stage`
@@ -34,6 +35,10 @@ class Parting(Record):
     mix: Counts = Field(default_factory=dict)
     mix_of: str = ""
     kernel_operations: list[str] = Field(default_factory=list)  # all that its TTGIR holds
+
+    @property
+    def fails_before_ptxas(self) -> bool:
+        return self.fails and self.stage != "binary"
 
 
 class Site(Record):

@@ -10,7 +10,7 @@ from pathlib import Path
 from triage.explain.records import Counts, Parting, Stage
 from triage.explain.syntax import Listing, layouts, read_stage
 from triage.files import digest
-from triage.probes.records import Binary, Launch
+from triage.probes.records import Binary, Launch, Result
 from triage.runs import Run
 from triage.search.codegen import suspect
 
@@ -21,6 +21,14 @@ STAGE_NAMES: dict[Stage, str] = {
     "ptx": "PTX",
     "amdgcn": "AMDGCN",
     "binary": "the binary",
+}
+_FAILING: dict[Stage, str] = {
+    "binary": r"in make_(cubin|hsaco)|PTXASError",
+    "amdgcn": "in make_amdgcn",
+    "ptx": "in make_ptx",
+    "llir": "in make_llir",
+    "ttgir": "in (make_ttgir|gluon_to_ttgir)",
+    "ttir": "in make_(ttir|ir)|CompilationError|CompileTimeAssertionFailure",
 }
 _DIFF_LINES = 30
 _RUN_LINES = 6
@@ -45,7 +53,7 @@ def pair_of(before: Launch, after: Launch, preferred: str | None = None) -> tupl
 
 def saved(run: Run, before: Binary, after: Binary) -> Parting | None:
     """`compare`, kept in the run: it then also serves on a machine that has only the bundle."""
-    key = digest(before.stages, after.stages, before.fingerprint, after.fingerprint)
+    key = digest([each.model_dump(include={"stages", "fingerprint", "result"}) for each in (before, after)])
     parting = run.load("partings", key, Parting)
     if parting is None and (parting := compare(run.blobs, before, after)):
         run.save("partings", key, parting)
@@ -53,13 +61,13 @@ def saved(run: Run, before: Binary, after: Binary) -> Parting | None:
 
 
 def compare(blobs: Path, before: Binary, after: Binary) -> Parting | None:
-    """None if a side did not get through the compiler, or its stages are not on this machine."""
+    """None if a side failed at no known stage, or the stages are not on this machine."""
     if before.fingerprint and before.fingerprint == after.fingerprint:
         return Parting()
     old, new = stage_texts(blobs, before), stage_texts(blobs, after)
     shared = [stage for stage in STAGE_NAMES if stage in old and stage in new]
     if not shared:
-        return None
+        return _failure(after.result, old) if old and after.result.failed else None
     listings = {stage: (read_stage(stage, old[stage]), read_stage(stage, new[stage])) for stage in shared}
     same = [stage for stage, (one, other) in listings.items() if one.lines == other.lines]
     # A difference that a later stage has undone cannot be the cause.
@@ -77,6 +85,14 @@ def compare(blobs: Path, before: Binary, after: Binary) -> Parting | None:
         mix_of=STAGE_NAMES[shared[-1]],
         kernel_operations=sorted(kernel[0].operations | kernel[1].operations),
     )
+
+
+def _failure(result: Result, good: dict[str, str]) -> Parting | None:
+    """The traceback names the stage. A crash leaves none."""
+    text = f"{result.signature}\n{result.detail}"
+    stage = next((stage for stage, marks in _FAILING.items() if re.search(marks, text)), None)
+    operations = read_stage("ttgir", good.get("ttgir", "")).operations
+    return Parting(stage=stage, fails=True, kernel_operations=sorted(operations)) if stage else None
 
 
 def with_machine_code(parting: Parting, before: str, after: str) -> Parting:

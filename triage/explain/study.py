@@ -134,15 +134,7 @@ def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[St
     lab, target = trials.lab, codegen.choose_target(trials.lab)
     lab.progress.status(f"Compiling other options for {len(chosen)} cases")
     studies = {judge.study.case: judge.study for judge in chosen}
-    options = {
-        judge.study.case: ways.candidates(
-            judge.good,
-            judge.bad,
-            judge.study.parting.kernel_operations if judge.study.parting else (),
-            target,
-        )
-        for judge in chosen
-    }
+    options = {j.study.case: ways.candidates(j.good, j.bad, j.study.parting, target) for j in chosen}
     wanted = [
         Wanted(study.bad, study.config, options[case], reproduce=True) for case, study in studies.items()
     ]
@@ -166,11 +158,13 @@ def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[St
 def swap_ptxas(trials: Trials, studies: Sequence[Study]) -> dict[str, list[Variant]]:
     """For each case: the bad side with the good side's ptxas, then the other way round."""
 
+    reaching = [study for study in studies if not (study.parting and study.parting.fails_before_ptxas)]
+
     def swap(side: Side) -> dict[str, Variant]:
-        return trials.swap(side, [Wanted(getattr(study, side), study.config) for study in studies])
+        return trials.swap(side, [Wanted(getattr(study, side), study.config) for study in reaching])
 
     sides = in_parallel(swap, SIDES[::-1], trials.lab.settings.jobs) if trials.can_swap else []
-    return {study.case: [side[study.case] for side in sides] for study in studies}
+    return {study.case: [side[study.case] for side in sides if study.case in side] for study in studies}
 
 
 def _with_machine_code(trials: Trials, study: Study) -> Parting | None:

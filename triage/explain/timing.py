@@ -57,7 +57,7 @@ def _contests(explanation: Explanation) -> Iterator[perf.Contest]:
         found = (perf.contender(recordings[side], launch) for side, launch in listed)
         contenders = [contender for contender in found if contender]
         names = [contender.id for contender in contenders]
-        if len(set(names)) > 1:
+        if len(set(names)) > 1 and any(side == "bad" and launch.usable for side, launch in listed):
             yield perf.contest(
                 case, contenders, [(names[0], names[1]), *((names[1], name) for name in names[2:])]
             )

@@ -62,8 +62,13 @@ class Verdict:
             return f"{len(self.regressed)} of {count} case{'s' * (count > 1)} regressed {span}.{caveat}"
         if self.status == "needs-gpu":
             return f"No failure or suspected slowdown {span}. The code differs, and was not timed."
+        if not any(finding.study.good.result.passed for finding in self.findings):
+            failure = str(self.findings[0].study.good.result.signature).rstrip(".")
+            return (
+                f"Inconclusive {span}: no case compiles under GOOD ({failure}). GOOD comes first, then BAD."
+            )
         if self.status == "inconclusive":
-            return f"Inconclusive {span}: not every case gave a timing that is clear of the threshold."
+            return f"Inconclusive {span}: the code differs, and no clear timing says what that does."
         return f"No case regressed {span}."
 
     @property

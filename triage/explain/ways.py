@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 
-from triage.explain.records import Site
+from triage.explain.records import Parting, Site
 from triage.probes.records import Binary
 from triage.targets import Target
 
@@ -13,10 +13,13 @@ _MIN_REGISTERS = 24
 _MAX_THREADS = 1024
 
 
-def candidates(good: Binary, bad: Binary, operations: Sequence[str], target: Target) -> list[dict[str, int]]:
-    """One option at a time. `operations` are those of the kernel's TTGIR; none if it is not known."""
+def candidates(good: Binary, bad: Binary, parting: Parting | None, target: Target) -> list[dict[str, int]]:
+    """One option at a time. None of them reaches the front end, and a cap reaches only ptxas."""
+    if parting and parting.fails and parting.stage == "ttir":
+        return []
+    has_caps = target.backend == "cuda" and (bad.fingerprint or (parting and parting.stage == "binary"))
     threads = bad.threads or good.threads
-    caps = _register_caps(good, bad, threads) if target.backend == "cuda" else ()
+    caps = _register_caps(good, bad, threads) if has_caps else ()
     warps = [
         n // target.warp_size for n in (threads * 2, threads // 2) if target.warp_size <= n <= _MAX_THREADS
     ]
@@ -24,7 +27,7 @@ def candidates(good: Binary, bad: Binary, operations: Sequence[str], target: Tar
         *({"maxnreg": cap} for cap in dict.fromkeys(caps)),
         *({"waves_per_eu": waves} for waves in (1, 2, 4) if target.backend == "hip"),
         *({"num_warps": count} for count in warps),
-        *({"num_stages": count} for count in _stage_counts(operations)),
+        *({"num_stages": count} for count in _stage_counts(parting.kernel_operations if parting else ())),
     ]
 
 
