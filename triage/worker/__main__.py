@@ -3,6 +3,7 @@
 This Python is the user's. It gets the `triage` package alone, not the packages installed beside it.
 """
 
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
@@ -38,7 +39,11 @@ def main() -> None:
     folder = Path(sys.argv[1])
     job = json.loads((folder / "job.json").read_text())
     channel = importlib.import_module("triage.worker.channel").Channel(folder)
-    importlib.import_module(f"triage.worker.{job['module']}").main(channel, **job["arguments"])
+    gc.disable()  # importing torch makes no garbage, and looking for some takes a quarter of the time
+    module = importlib.import_module(f"triage.worker.{job['module']}")
+    gc.freeze()
+    gc.enable()
+    module.main(channel, **job["arguments"])
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # tearing torch down takes longer than many jobs
