@@ -11,22 +11,65 @@ import triton.language as tl
 from triage import Case
 
 EPSILON = 1e-5
+RESIDENT_BLOCKS = 392  # a multiple of eight, and three for each multiprocessor of an H100
 
 
 @triton.jit
-def layer_norm_forward(x, gain, shift, y, stats, width, epsilon, BLOCK: tl.constexpr):
+def layer_norm_forward(x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    if BLOCK < WIDTH:
+        unaligned_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH, BLOCK)
+    else:
+        one_row(x, gain, shift, y, stats, epsilon, WIDTH, BLOCK)
+
+
+@triton.jit
+def one_row(x, gain, shift, y, stats, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
     column = tl.arange(0, BLOCK)
-    live = column < width
-    values = tl.load(x + row * width + column, mask=live, other=0.0).to(tl.float32)
-    mean = tl.sum(values, 0) / width
+    live = column < WIDTH
+    values = tl.load(x + row * WIDTH + column, mask=live, other=0.0).to(tl.float32)
+    mean = tl.sum(values, 0) / WIDTH
     deviation = tl.where(live, values - mean, 0.0)
-    scale = 1 / tl.sqrt(tl.sum(deviation * deviation, 0) / width + epsilon)
+    scale = tl.rsqrt(tl.sum(deviation * deviation, 0) / WIDTH + epsilon)
     tl.store(stats + 2 * row, mean)
     tl.store(stats + 2 * row + 1, scale)
     result = deviation * scale * tl.load(gain + column, mask=live, other=0.0).to(tl.float32)
     result += tl.load(shift + column, mask=live, other=0.0).to(tl.float32)
-    tl.store(y + row * width + column, result.to(y.dtype.element_ty), mask=live)
+    tl.store(y + row * WIDTH + column, result.to(y.dtype.element_ty), mask=live)
+
+
+@triton.jit
+def unaligned_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    """A row that starts anywhere is an aligned body and tail, which move 16 bytes at a time, and its edges.
+
+    The grid is a multiple of eight, so a block's rows are aligned alike and share one load of the parameters.
+    """
+    first, stride = tl.program_id(0), tl.num_programs(0)
+    head = (8 - first % 8) * WIDTH % 8
+    inner = (WIDTH - head) // 8 * 8
+    body = tl.arange(0, 4)[:, None] * (BLOCK // 4) + tl.arange(0, BLOCK // 4)[None, :]
+    tail = BLOCK + tl.arange(0, BLOCK // 4)[None, :]
+    edge = tl.where(tl.arange(0, 16) < head, 0, inner) + tl.arange(0, 16)
+    in_tail, in_edge = tail < inner, edge < WIDTH
+    gains, shifts = tl.load(gain + head + body), tl.load(shift + head + body)
+    tail_gains, tail_shifts = tl.load(gain + head + tail, in_tail), tl.load(shift + head + tail, in_tail)
+    edge_gains, edge_shifts = tl.load(gain + edge, in_edge), tl.load(shift + edge, in_edge)
+    ahead = tl.load(x + first.to(tl.int64) * WIDTH + edge, in_edge, other=0.0)
+    for row in tl.range(first, rows, stride, num_stages=4):
+        start = tl.cast(row, tl.int64) * WIDTH
+        aligned = (start + head) // 8 * 8
+        a = tl.load(x + aligned + body).to(tl.float32)
+        b = tl.load(x + aligned + tail, in_tail, other=0.0).to(tl.float32)
+        c = ahead.to(tl.float32)  # too narrow for the pipeline, so it is loaded a row ahead
+        ahead = tl.load(x + start + stride * WIDTH + edge, in_edge & (row + stride < rows), other=0.0)
+        mean = (tl.sum(tl.sum(a, 0)[None, :] + b) + tl.sum(c)) / WIDTH
+        a, b, c = a - mean, tl.where(in_tail, b - mean, 0.0), tl.where(in_edge, c - mean, 0.0)
+        scale = tl.rsqrt((tl.sum(tl.sum(a * a, 0)[None, :] + b * b) + tl.sum(c * c)) / WIDTH + epsilon)
+        tl.store(stats + 2 * row, mean)
+        tl.store(stats + 2 * row + 1, scale)
+        tl.store(y + aligned + body, a * scale * gains + shifts)
+        tl.store(y + aligned + tail, b * scale * tail_gains + tail_shifts, in_tail)
+        tl.store(y + start + edge, c * scale * edge_gains + edge_shifts, in_edge)
 
 
 @triton.jit
@@ -57,12 +100,21 @@ def _tiling(width: int) -> dict[str, int]:
     return {"BLOCK": block, "num_warps": min(max(block // 512, 4), 16)}
 
 
+def _forward_tiling(rows: int, width: int, element_bytes: int) -> tuple[int, dict[str, int]]:
+    body = triton.next_power_of_2(width) // 2
+    if width % 16 == 0 or not body + 8 <= width <= body + body // 4:
+        wide = {"num_warps": min(max(2 * body * element_bytes // 2048, 8), 16)} if width > 2048 else {}
+        return rows, _tiling(width) | wide
+    return min(rows, RESIDENT_BLOCKS), {"BLOCK": body, "num_warps": min(max(body // 1024, 1), 16)}
+
+
 class LayerNorm(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Any, gain: Any, shift: Any) -> Any:
         rows, width = x.shape
         y, stats = torch.empty_like(x), x.new_empty((rows, 2), dtype=torch.float32)
-        layer_norm_forward[(rows,)](x, gain, shift, y, stats, width, EPSILON, **_tiling(width))
+        blocks, tiling = _forward_tiling(rows, width, x.element_size())
+        layer_norm_forward[(blocks,)](x, gain, shift, y, stats, rows, EPSILON, width, **tiling)
         context.save_for_backward(x, gain, stats)
         return y
 
