@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from triage.errors import BadInput, did_you_mean
 
 DEFAULT_TARGET = "cuda:90"
+MAX_THREADS_PER_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Target:
 
     def resident_blocks(self, threads: int, registers: int, shared: int) -> int:
         """Blocks that run at once on one multiprocessor; 0 if the kernel cannot be launched."""
+        if threads > MAX_THREADS_PER_BLOCK:
+            return 0
         warps = -(-threads // self.warp_size)
         # Each quarter of a multiprocessor has 512 registers a lane, handed out to warps in eights.
         by_registers = 4 * (512 // _round_up(max(registers, 1), 8)) // warps
