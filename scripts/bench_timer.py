@@ -27,7 +27,7 @@ def measure(timer: LiveTimer, call: Callable[[], object]) -> list[float]:
     """The median microseconds by do_bench, by the timer of `replay`, and by the live one."""
     work, turns = Work(call), []
     for _ in range(TURNS):
-        theirs = 1000 * triton.testing.do_bench(call, warmup=5, rep=15, return_mode="median")
+        theirs = 1000 * triton.testing.do_bench(call, return_mode="median")
         replayed = timer.rounds({"call": call}, ROUNDS, lambda: None)["call"]
         live = [timer.device(work) for _ in range(ROUNDS)]
         turns.append([theirs, statistics.median(replayed), statistics.median(live)])

@@ -1,5 +1,7 @@
 """Live timing, rehearsed on the CPU: real workers and a real interpreter, with the host's clock."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.toyrepo import ToyRepo
@@ -8,7 +10,7 @@ from triage.probes.live_peer import Effort, interleave
 
 REHEARSAL = {"TRIAGE_TEST_DEVICE": "cpu"}
 
-# The host reads the kernel's results, so the script cannot be recorded. `blocks` sleeps on each launch.
+# The host reads the kernel's results, so the script cannot be recorded. `blocks` may sleep on each launch.
 SCRIPT = """import os, time, torch, triton, triton.language as tl
 {settings}
 
@@ -47,15 +49,14 @@ def test_two_releases_are_told_apart_and_a_crash_is_blamed_on_its_launch(cli, re
 
 
 @pytest.mark.triton
-def test_a_search_of_commits_times_them_live(cli, releases, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRIAGE_CACHE_DIR", str(tmp_path / "cache"))
+def test_a_search_of_commits_times_them_live(cli, releases, tmp_path):
     repo = ToyRepo(tmp_path / "toy")
     repo.settings()
     good = repo.commit("Quick", {"python/toy/front.py": "OFFSET = PAUSE = 0\n"})
     slow = repo.commit("Slow", {"python/toy/front.py": "OFFSET, PAUSE = 0, 0.03\n"})
     repo.filler(1, "docs/notes.md")
     (tmp_path / "s.py").write_text(SCRIPT.format(settings="from toy.front import PAUSE", tail=""))
-    flags = ["--repo", repo.path, "--good", good, "--live", "--json", "--with", "numpy", "--budget", "1"]
+    flags = ["--repo", repo.path, "--good", good, "--live", "--json", "--budget", "1"]
     ran = cli("bisect", "--kernel", "s.py", *flags, env=REHEARSAL)
     assert {(c["case"], c["evidence"], *c["suspects"]) for c in ran.json["changes"]} == {
         ("add_one 16 fp32", "timing", slow),
@@ -91,6 +92,6 @@ def test_an_unclear_pair_is_sampled_on():
 
 def test_many_revisions_run_in_groups_that_keep_each_pair_together():
     names = list("abcdef")
-    pairs = list(zip(names, names[1:], strict=False))
+    pairs = list(pairwise(names))
     assert list(live._groups(names, pairs, 3)) == [list("abc"), list("cde"), list("ef")]
     assert list(live._groups(["a"], [], 3)) == [["a"]]

@@ -6,8 +6,9 @@ from triage.cli.compare_options import say_written
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.runs import Run
+from triage.tune.cases import Case
 from triage.tune.report import write_report
-from triage.tune.verdict import Case, load_verdict
+from triage.tune.verdict import load_verdict
 
 _SHOWN_CASES = 12
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from triage.bisect import verdict as scan
+from triage.bisect.changes import find_changes
 from triage.bisect.table import Row
 from triage.compare.outputs import Written, beside, csv_text
 from triage.compare.records import CompareRequest
@@ -25,7 +26,7 @@ class Verdict(scan.Verdict):
 
     @property
     def status(self) -> scan.Status:
-        """No change of code is an answer between revisions. Against torch only a GPU has one."""
+        """Equal code is an answer between revisions. Against torch, only a GPU has one."""
         alone = len(self.request.revisions) == 1
         return "needs-gpu" if alone and not self.timed and super().status == "none" else super().status
 
@@ -37,8 +38,9 @@ class Verdict(scan.Verdict):
             found = f"{self.question.name} under {name}: {result.signature or 'it compiles'}."
         if not self.timed:
             return f"Nothing was timed, so this compares generated code and leaves out torch. {found}"
-        why = "a plain script has no reference" if len(self.request.providers) == len(self.revisions) else ""
-        return f"{found} Torch is left out, as {why or 'only the binaries were replayed'}."
+        has_cases = self.request.subjects[0].has_cases
+        why = "only the binaries were replayed" if has_cases else "a plain script has no reference"
+        return f"{found} Torch is left out, as {why}."
 
     @property
     def command(self) -> str:
@@ -47,13 +49,17 @@ class Verdict(scan.Verdict):
 
 def load_verdict(run: Run) -> Verdict:
     request, found = run.request(CompareRequest), scan.load_verdict(run)
-    return Verdict(**vars(found) | {"request": request})
+    rows = [
+        r for r in found.rows if r.where == "script" or any(text in r.case for text in request.cases or [""])
+    ]
+    findings = find_changes(request.question, rows, request.revisions)
+    return Verdict(request, rows, found.revisions, findings, found.results, found.notes, found.bundle)
 
 
 def write_report(
     run: Run, verdict: Verdict, out: Path | None, templates: Path | None, bundle: Path | None
 ) -> Written:
-    path = write_scan_report(run, verdict, out, templates, bundle)
+    path = write_scan_report(run, verdict, [], out, templates, bundle)
     written = {"report": path, "csv": beside(path, run, ".csv")}
     write_atomic(written["csv"], csv_text(_flat(verdict.as_json()["cases"])))
     if len(names := verdict.request.revisions) == 2:

@@ -46,6 +46,8 @@ def compare(
         return observe(lab, run, question, name, lambda _: get(by_name[name].revision))
 
     seen = in_parallel(probe, by_name, lab.settings.jobs)
+    launched = [launch.case for each in seen if each.recording for launch in each.recording.launches]
+    _check_cases(request, launched)
     if not device:
         scan.time_scan(lab, run, request.question, seen, lambda name: get(by_name[name].revision), bundle)
     elif not perf.load_results(run):
@@ -82,6 +84,12 @@ def _time_providers(
             ready = [comparer.team.replies() for comparer, _ in batch]  # timing waits until all are idle
             for (comparer, case), replies in zip(batch, ready, strict=True):
                 run.save(ROWS, case, comparer.time(case, replies, setup))
+
+
+def _check_cases(request: CompareRequest, known: list[str]) -> None:
+    for text in request.cases if known else ():
+        if not any(text in name for name in known):
+            raise BadInput(f"No case holds {text!r}.{did_you_mean(text, known) or f' One is {known[0]}.'}")
 
 
 def _is_here(lab: Lab, request: CompareRequest) -> bool:
@@ -132,9 +140,7 @@ class _Comparer:
 
     def _cases(self) -> list[str]:
         known = {name: about for hello in self.team.hellos.values() for name, about in hello["cases"].items()}
-        for text in self.request.cases:
-            if not any(text in name for name in known):
-                raise BadInput(f"No case holds {text!r}.{did_you_mean(text, known)}")
+        _check_cases(self.request, list(known))
         chosen = [name for name in known if any(text in name for text in self.request.cases or [""])]
         chosen = [name for name in chosen if known[name]["backward"] or "forward" in self.request.passes]
         if not chosen:
@@ -168,8 +174,9 @@ class _Comparer:
         cells = {}
         for name in (provider.name for provider in self.request.providers):
             if name in samples:
-                measured = {"waits": any(samples[name].pop("waits")), "flush_sweep": sweep.get(name, {})}
-                cells[name] = Cell(**found[name], **samples[name], **measured, configs=ready[name]["configs"])
+                measured = samples[name] | {"waits": any(samples[name]["waits"])}
+                about = {"flush_sweep": sweep.get(name, {}), "configs": ready[name]["configs"]}
+                cells[name] = Cell.model_validate(found[name] | measured | about)
             else:
                 cells[name] = Cell(result=self._why_untimed(name, found.get(name)))
         return Row(

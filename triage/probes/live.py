@@ -23,8 +23,9 @@ from triage.runs import Run
 
 MAX_AT_ONCE = 8  # each holds the script's tensors on the GPU
 OVERHEAD_SUFFIX = " launch overhead"
-# Two processes of one build differ in host time by a few percent, which interleaving cannot cancel.
-OVERHEAD_THRESHOLD = 15
+# Two processes of one build differ in ways that interleaving cannot cancel: by up to 3% on the device, where
+# their tensors lie elsewhere, and by more on the host. Smaller changes than these percentages do not count.
+LEAST_CHANGE = {"device": 4, "host": 15}
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class _Race:
 
     def _time(self, case: str, runners: list[_Runner], clock: str) -> perf.Timing:
         started, by_id = time.monotonic(), {runner.id: runner for runner in runners}
-        least = OVERHEAD_THRESHOLD if clock == "host" else 0
+        least = LEAST_CHANGE[clock]
         samples = live_peer.interleave(
             {name: functools.partial(runner.sample, clock) for name, runner in by_id.items()},
             self.pairs,
@@ -179,7 +180,11 @@ class _Race:
             case=case,
             results={name: Result() if name in samples else _fate(each) for name, each in by_id.items()},
             samples={name: clocks[clock] for name, clocks in samples.items()},
-            configs={name: each.offer["configs"] for name, each in by_id.items() if each.offer and not least},
+            configs={
+                name: each.offer["configs"]
+                for name, each in by_id.items()
+                if each.offer and clock == "device"
+            },
             seconds=time.monotonic() - started,
             least_change=least,
         )

@@ -113,6 +113,11 @@ class Peer:
         self.send(request)
         return self.receive()
 
+    def dismiss(self) -> None:
+        """Tell it to end, without waiting."""
+        if self._guard.stdin:
+            self._guard.stdin.close()
+
     def close(self) -> None:
         self._stack.close()
 
@@ -146,6 +151,7 @@ class Arena:
 
     def __init__(self, lab: Lab, device: str, scratch: Path, stack: contextlib.ExitStack) -> None:
         self._lab, self._device, self._stack = lab, device, stack
+        self.peers: list[Peer] = []
         self._session = {"device": device, "flush_bytes": lab.settings.flush, "turns": str(scratch / "turns")}
 
     def start(
@@ -170,16 +176,21 @@ class Arena:
             numpy = correctness.interpreter_requirements(lab, build) if build else []
         try:
             words = [lab.python.path, str(_WORKER), str(folder)]
-            return Peer(lab.command(build, words, scratch, env=env, requirements=numpy), folder, own)
+            command = lab.command(build, words, scratch, env=env, requirements=numpy)
         except Untestable as reason:
             raise Ended(untestable(reason)) from reason
+        self.peers.append(Peer(command, folder, own))
+        return self.peers[-1]
 
 
 @contextlib.contextmanager
 def arena(lab: Lab, device: str) -> Iterator[Arena]:
     """Leaving ends every worker. Two timings at once would spoil each other, so other runs wait."""
     with lab.executor.hold_gpu(), lab.cache.scratch() as scratch, contextlib.ExitStack() as stack:
-        yield Arena(lab, device, scratch, stack)
+        opened = Arena(lab, device, scratch, stack)
+        yield opened
+        for peer in opened.peers:  # giving up a GPU takes a while, so they all start now
+            peer.dismiss()
 
 
 @dataclass(frozen=True)

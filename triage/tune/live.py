@@ -11,7 +11,7 @@ from triage.probes.live_peer import Ended, Hello, Json, Peer
 from triage.probes.records import Launch, Recording, Result
 from triage.probes.remote import where_the_gpu_is
 from triage.runs import Run
-from triage.tune.request import TuneRequest
+from triage.tune.request import KIND, TuneRequest
 
 
 @dataclass
@@ -33,7 +33,9 @@ class _Found:
 
     def _add(self, reply: Json) -> None:
         timing, kernel = reply["timing"], reply["kernel"]
-        launch = Launch(case=timing["case"], kernel=kernel, step=0, inputs="", binaries=reply["binaries"])
+        launch = Launch(
+            case=timing["case"], kernel=kernel, step=0, inputs="", binaries=reply["binaries"], live=KIND
+        )
         self.launches.append(launch)
         self.timings.append(
             perf.Timing(**timing, results={b.config: b.result for b in launch.binaries}, configs={})

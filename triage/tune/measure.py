@@ -1,5 +1,6 @@
 """Compiles a kernel's configs without a GPU, then checks and times those that fit."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,10 +11,11 @@ from triage.probes import codegen, live_peer, perf
 from triage.probes.bundles import write_bundle
 from triage.probes.lab import Lab
 from triage.probes.records import Binary, Launch, Recording
-from triage.runs import Run
+from triage.runs import Run, run_folders
 from triage.targets import find_target
 from triage.tune import live
-from triage.tune.request import RECORDING, TuneRequest, check_id
+from triage.tune.request import CAP_COSTS, KIND, RECORDING, CapCosts, TuneRequest, check_id
+from triage.tune.verdict import load_verdict
 from triage.worker.channel import save_blob
 
 ROUNDS = 64  # half of them choose a proposal, and the other half judge it
@@ -25,6 +27,8 @@ def tune(lab: Lab, run: Run, request: TuneRequest, build: Build, bundle: Path | 
     if request.cases and recording.launches and not launches:
         names = [launch.case for launch in recording.launches]
         raise BadInput(f"No case holds {request.cases[0]!r}.{did_you_mean(request.cases[0], names)}")
+    if request.question.autotune:
+        run.save(CAP_COSTS, CAP_COSTS, _cap_costs(lab, request, request.question.autotune))
     if perf.load_results(run):
         return
     job = _job(lab, run, request, recording, launches)
@@ -39,6 +43,23 @@ def tune(lab: Lab, run: Run, request: TuneRequest, build: Build, bundle: Path | 
         live.try_configs(lab, run, request, build, launches, device, ROUNDS)
     elif device and job.contests:
         perf.time_here(lab, run, job)
+
+
+def _cap_costs(lab: Lab, request: TuneRequest, cap: int) -> CapCosts:
+    """Only the full set shows the cost, and the cap is there to avoid that. A saved run may have it."""
+
+    def tuned(each: TuneRequest) -> tuple[object, ...]:
+        return each.question.subject, each.question.target, each.question.environment.gpu, each.build
+
+    ratios = {}
+    for folder in (each for each in run_folders(lab.cache) if each.name.startswith(f"{KIND}-")):
+        with contextlib.suppress(BadInput, FileNotFoundError):  # damaged, newer, or just removed
+            earlier = Run(folder).request(TuneRequest)
+            if tuned(earlier) == tuned(request) and not earlier.question.autotune:
+                for case in load_verdict(Run(folder)).cases:
+                    if len(case.caps) >= cap and (ratio := case.caps[cap - 1].ratio):
+                        ratios[case.name] = ratio
+    return CapCosts(ratios=ratios)
 
 
 def _compile(lab: Lab, run: Run, request: TuneRequest, build: Build) -> Recording:

@@ -9,6 +9,13 @@ from triage.runs import Record
 
 KIND = "tune"
 RECORDING = "recording"  # the kind and the key of the observation that holds the compiled configs
+CAP_COSTS = "cap-costs"
+
+
+class CapCosts(Record):
+    """By case: the best time within the cap over the best of all, from an earlier run without a cap."""
+
+    ratios: dict[str, float] = Field(default_factory=dict)
 
 
 class TuneRequest(Record):

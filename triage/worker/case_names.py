@@ -68,7 +68,7 @@ def summary(value: Any) -> Any:
 
 def tensors_of(values: Json) -> dict[str, Any]:
     """The tensors among a launch's arguments, with those inside tuples and descriptors."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in values.items():
         tensor = getattr(value, "base", value)
         if isinstance(value, tuple):

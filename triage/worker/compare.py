@@ -90,6 +90,7 @@ class _Trial:
             self.inputs = list((case.small or case.inputs if device == "cpu" else case.inputs)(device))
             self._before = Snapshot(self._tensors)
             upstream = self._run_reference()
+            self._session.api.empty_cache()  # the other providers need the memory
         if mode:
             torch._dynamo.reset()  # so that no earlier shape counts against its limit of recompiles
             self._session.api.empty_cache()
@@ -128,7 +129,9 @@ class _Trial:
         if name not in self._want:
             return {"outcome": "pass", "detail": self._unchecked}
         with turns.alone():
-            return compare(got, self._want.pop(name), self._case.tolerance)
+            result = compare(got, self._want.pop(name), self._case.tolerance)
+            self._session.api.empty_cache()
+        return result
 
     def _make_ready(self, name: str, calls: _Calls) -> None:
         def prepare() -> None:
@@ -166,7 +169,7 @@ class _Trial:
             work.call()
         peak = api.max_memory_allocated() - held
         if self._provider["mode"] in _GRAPH_MODES:  # a graph allocated when it was recorded, and keeps it
-            segments = getattr(api, "memory_snapshot", list)()
+            segments: list[Json] = getattr(api, "memory_snapshot", list)()
             peak = max(peak, sum(each["total_size"] for each in segments if any(each["segment_pool_id"])))
         return {"peak_bytes": peak, "copied_bytes": sum(copied)}
 

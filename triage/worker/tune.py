@@ -7,7 +7,7 @@ import os
 import struct
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -128,7 +128,7 @@ class TuningRecorder(Recorder):
                 self._note_seconds(new[index], seconds)
 
 
-def _in_forks(work: list[Callable[[], object]], jobs: int) -> list[tuple[int, float]]:
+def _in_forks(work: Sequence[Callable[[], object]], jobs: int) -> list[tuple[int, float]]:
     """The CPU seconds of each piece of work, by its place. A fork needs no second import of torch."""
     (queue, to_queue), (answers, to_answers) = os.pipe(), os.pipe()
     os.write(to_queue, b"".join(map(_NUMBER.pack, range(len(work)))))
@@ -149,7 +149,7 @@ def _in_forks(work: list[Callable[[], object]], jobs: int) -> list[tuple[int, fl
     return list(_SECONDS.iter_unpack(done))
 
 
-def _work_off(work: list[Callable[[], object]], queue: int, answers: int) -> None:
+def _work_off(work: Sequence[Callable[[], object]], queue: int, answers: int) -> None:
     try:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         while number := os.read(queue, _NUMBER.size):

@@ -46,7 +46,7 @@ class _Tuner(live.Catcher):
         """By config: how to launch it, and its `probes.records.Tuning`."""
         tuner, *args = launch.args
         if not isinstance(tuner, Autotuner):
-            options = [({}, {}), *((each["changes"], each) for each in proposals)]
+            options = [(Json(), Json()), *((each["changes"], each) for each in proposals)]
             labelled = {
                 launch_label(launch.keywords | changes): (changes, extra) for changes, extra in options
             }

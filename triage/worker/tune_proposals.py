@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from triage.targets import MAX_THREADS_PER_BLOCK
+
 MAX_PROPOSALS = 6
 _WIDEST_LOAD_BYTES = 16
-_MAX_THREADS = 1024
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _VALUE = re.compile(r"%[\w.$-]+")
 
@@ -78,7 +79,7 @@ def propose(traits: Traits, listed: Sequence[Listed], setting: Setting) -> list[
     for rule in (_for_block_size, _for_spills, _for_pipeline, _for_reduction):
         for proposal in rule(traits, listed, setting) if listed else ():
             values = {**proposal.base.values, **proposal.changes}
-            if values not in known and 1 <= _warps(values) <= _MAX_THREADS // setting.warp_size:
+            if values not in known and 1 <= _warps(values) <= MAX_THREADS_PER_BLOCK // setting.warp_size:
                 known.append(values)
                 proposals.append(proposal)
     return proposals[:MAX_PROPOSALS]
