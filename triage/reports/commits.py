@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from triage.bisect.commits.verdict import Finding, Verdict
+from triage.bisect.commits.verdict import Verdict
 from triage.explain.briefs import Brief
 from triage.files import write_atomic
 from triage.reports.render import render
@@ -17,9 +17,6 @@ def write_report(
     verdict: Verdict, briefs: list[Brief], out: Path | None, templates: Path | None, bundle: Path | None
 ) -> Path:
     journal = verdict.journal
-    by_suspects: dict[tuple[str, ...], list[Finding]] = {}
-    for finding in verdict.findings:
-        by_suspects.setdefault(finding.change.suspects, []).append(finding)
     text = render(
         "commits/report.md.j2",
         templates,
@@ -28,7 +25,7 @@ def write_report(
         question=journal.question,
         briefs=briefs,
         stories=journal.stories,
-        groups=list(by_suspects.values()),
+        groups=verdict.groups,
         next_steps=list(verdict.next_steps(bundle and Path(bundle.name))),
         max_culprits=MAX_CULPRITS,
         max_rows=MAX_ROWS,

@@ -116,6 +116,14 @@ def test_a_command_of_ones_own_gets_variables_but_no_token(repo, monkeypatch):
         builder_for(repo, command="true").build(repo.first)
 
 
+def test_a_ptxas_that_the_build_was_given_is_there_for_probes(repo, tmp_path):
+    (tmp_path / "ptxas").write_text("assembler")
+    sha = repo.commit("Backend", {"python/triton/backends/nvidia/__init__.py": ""})
+    builder = builder_for(repo, env={"TRITON_PTXAS_PATH": "$TRIAGE_CONFIG_DIR/ptxas"})
+    assert (builder.build(sha).folder / "triton/backends/nvidia/bin/ptxas").read_text() == "assembler"
+    assert builder.recipe.overridden_pins() == {"ptxas": "TRITON_PTXAS_PATH"}
+
+
 def test_builds_at_one_time_get_a_work_tree_each(repo):
     shas = [repo.commit(f"Value {value}", library(value)) for value in range(3)]
     assert [evaluate(build) for build in in_parallel(builder_for(repo).build, shas, 3)] == ["0", "1", "2"]

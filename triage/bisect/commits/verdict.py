@@ -49,6 +49,14 @@ class Verdict:
         found = (self._finding(stretch) for stretch in self.state.found)
         return list({(f.change.case, f.change.evidence, f.change.suspects): f for f in found}.values())
 
+    @property
+    def groups(self) -> list[list[Finding]]:
+        """The findings that have the same suspects."""
+        by_suspects: dict[tuple[str, ...], list[Finding]] = {}
+        for finding in self.findings:
+            by_suspects.setdefault((finding.change.kind, *finding.change.suspects), []).append(finding)
+        return list(by_suspects.values())
+
     @cached_property
     def release_changes(self) -> list[Change]:
         """The changes between releases that were not followed to a commit."""
