@@ -75,6 +75,12 @@ CASES = {
             "v = tl.load(x + tile, mask[:, None] & (cols[None, :] < n))\ntl.store(y + tile, v, mask[:, None])  # <- high"
         ),
         "one block a row": kernel("tl.store(y + tl.program_id(0) * n + tl.arange(0, BLOCK), 0)  # <- low"),
+        "neighbours masked like the centre": kernel(
+            "a = tl.load(x + offs - 1, mask)  # <- medium\nb = tl.load(x + offs + 1, mask)  # <- medium"
+        ),
+        "clean: neighbours with their own masks": kernel(
+            "a = tl.load(x + offs - 1, mask & (offs > 0))\nb = tl.load(x + offs + 2, offs < n - 2)"
+        ),
         "one too many": kernel(LOAD + "tl.store(y + offs, v, offs <= n)  # <- medium"),
         "a block pointer": kernel(
             "p = tl.make_block_ptr(x, (n,), (1,), (0,), (BLOCK,), (0,))\nv = tl.load(p)  # <- medium"
@@ -141,6 +147,10 @@ CASES = {
         "a mask from data": kernel(
             LOAD + "s = tl.where(tl.load(y + offs, mask) != 0, v, float('-inf'))\n"
             "top = tl.max(s, 0)  # <- medium\ntl.store(y + offs, tl.exp(s - top), mask)"
+        ),
+        "a row that is switched off": kernel(
+            "v = tl.load(x + offs, mask & (tl.program_id(1) < n), float('-inf'))\n"
+            "tl.store(y + offs, tl.exp(v - tl.max(v)), mask)  # <- medium"
         ),
         "clean: guarded": kernel(
             LOAD + "s = tl.where(tl.load(y + offs, mask) != 0, v, float('-inf'))\ntop = tl.max(s, 0)\n"

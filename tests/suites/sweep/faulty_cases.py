@@ -1,5 +1,8 @@
 """A kernel file with one fault a case. Each case is named after the cause that a sweep must find."""
 
+import os
+from dataclasses import replace
+
 import torch
 import triton
 import triton.language as tl
@@ -86,3 +89,5 @@ def cases():
     yield _case("interpreter: a barrier", _wait_for_all, BLOCK=32)
     yield _case("reference", _add, reference=lambda x: x[N], BLOCK=32)
     yield _case("compile-error", _change_type, BLOCK=64)
+    yield replace(_case("signal", _add, BLOCK=32), run=lambda x: os.abort())
+    yield _case("interpreter: after the end", _add, BLOCK=32)

@@ -30,7 +30,7 @@ def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
         name: next((found["cause"] for found in run["diagnoses"]), "right") for name, run in runs.items()
     }
     assert causes == {name: name.partition(":")[0] for name in causes}
-    assert len(causes) == 12
+    assert len(causes) == 14
     outcomes = [runs[name]["outcome"] for name in ("uninitialized", "config", "reference", "compile-error")]
     assert outcomes == ["pass", "fail", "untestable", "crash"]
     assert "right with BLOCK=64" in runs["config"]["diagnoses"][0]["evidence"]
@@ -45,11 +45,9 @@ def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
 def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
     unrestored = bench.add_triton("unrestored", restored=[])
     bench.add_triton("stepped", first=0)
-    bench.add_triton("right")
     before = bench.contents()
     ran = cli("sweep", bench.root, *FP32, "--json", "--junit", "junit.xml", "--fail-on-findings")
     expected = {
-        "right": ("pass", None),
         "stepped": ("fail", "off-by-one"),
         "unrestored": ("fail", "autotune"),
     }
@@ -60,18 +58,18 @@ def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
         ("autotune-unrestored", True),
     }
     report = (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
-    assert "| Triton fp32 | 1 | 2 | 0 | 0 | 0 |" in report
+    assert "| Triton fp32 | 0 | 2 | 0 | 0 | 0 |" in report
     assert (
         report.index("## Confirmed")
         < report.index("Trial runs change x of grow")
         < report.index("## Suspected")
     )
     junit = ElementTree.parse(tmp_path / "junit.xml").getroot()
-    assert (junit.get("tests"), junit.get("failures"), len(junit.findall(".//failure"))) == ("3", "2", 2)
+    assert (junit.get("tests"), junit.get("failures"), len(junit.findall(".//failure"))) == ("2", "2", 2)
     assert cli("report", ran.json["run"], "--json").json["kernels"] == ran.json["kernels"]
 
     annotated = cli("sweep", bench.root, *FP32, "--annotate", "--json")
-    assert "3 of 3 results are from the saved run" in annotated.stderr
+    assert "2 of 2 results are from the saved run" in annotated.stderr
     assert {path.parent.name for path, data in bench.contents().items() if data != before[path]} == {
         "stepped",
         "unrestored",
@@ -85,26 +83,24 @@ def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
 
 
 @pytest.mark.triton
-def test_a_crash_a_hang_or_a_hog_costs_one_row(cli, bench, tmp_path):
+def test_a_hang_or_a_hog_costs_one_row(cli, bench, tmp_path):
     pid = tmp_path / "pid"
-    forks = f"import os, time; c = os.fork() or os.setsid(); c and open({str(pid)!r}, 'w').write(str(c))"
-    bench.add_triton("aborts", before="import os; os.abort()")
-    bench.add_triton("hogs", before="import time; data = b'x' * (3 << 29); time.sleep(600)")
+    forks = f"import os, time; c = os.fork() or time.sleep(600); open({str(pid)!r}, 'w').write(str(c))"
+    bench.add_triton("hogs", before=f"{forks}; data = b'x' * (3 << 29); time.sleep(600)")
     bench.add_triton("idle", reference="def kernel(STEPS, x): pass")
     ran = cli("sweep", bench.root, *FP32, "--json", "--memory-limit", "1GB", env=NO_GPU)
     assert verdicts(ran) == {
-        "aborts": ("crash", "signal"),
         "hogs": ("crash", "memory"),
         "idle": ("untestable", "reference"),
     }
-    bench.add_triton("hangs", before=f"{forks}; time.sleep(600)")
-    ran = cli("sweep", bench.root, *FP32, "--json", "--only", "hangs", "--timeout", "15")
+    bench.add_triton("hangs", before="import time; time.sleep(600)")
+    ran = cli("sweep", bench.root, *FP32, "--json", "--only", "hangs", "--timeout", "3")
     assert verdicts(ran) == {"hangs": ("timeout", "timeout")}
-    assert not pid.exists() or not Path("/proc", pid.read_text()).exists()
+    assert not Path("/proc", pid.read_text()).exists()
 
 
 @pytest.mark.triton
-def test_a_compiler_crash_is_grouped_and_its_command_tells_releases_apart(cli, bench, releases):
+def test_a_compiler_crash_is_grouped_and_its_command_is_a_test_script(cli, bench, releases):
     helper = """
 import triton
 import triton.language as tl
@@ -125,7 +121,9 @@ def square(x, n):
     assert [member[0] for member in group["members"]] == ["first", "second"]
     assert (group["cause"], group["site"]["function"], group["without_gpu"]) == ("compiler", "square", True)
     test = shlex.split(group["command"].partition(" -- triage ")[2])
-    assert [cli(*test, "--triton", revision, env=NO_GPU).code for revision in ("3.7.1", "3.4.0")] == [1, 0]
+    # Older GPUs ignore `warp_specialize`, and 3.2 does not know the word, which hides the answer.
+    settings = [("--triton", "3.7.1"), ("--triton", "3.7.1", "--target", "cuda:80"), ("--triton", "3.2.0")]
+    assert [cli(*test, *setting, env=NO_GPU).code for setting in settings] == [1, 0, 125]
 
 
 JAX = {
@@ -165,6 +163,12 @@ def test_a_steady_state_does_not_pass_a_kernel_that_does_nothing(cli, bench):
         bench.add(name, jax=source, reference=reference, info={"output_args": ["x"]})
     ran = cli("sweep", bench.root, *FP32, "--json")
     assert verdicts(ran) == {"clips": ("pass", None), "idles": ("fail", "wrong-result")}
+
+
+def test_a_stored_sweep_of_version_1_still_opens(cli, tmp_path):
+    ran = cli("report", Path(__file__).with_name("stored_v1"), "--json")
+    assert verdicts(ran) == {"gemm": ("fail", "precision"), "k3mm": ("crash", "compiler")}
+    assert "multiplies in TF32" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
 
 
 def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):

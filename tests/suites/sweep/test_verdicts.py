@@ -45,6 +45,8 @@ SITE = Site(function="f", file="k.py", line=1)
         ([seen(trial("cold", 5), trial("warm", 5), tf32=True)], "fail", "wrong-result"),
         ([seen(*WRONG), seen(*RIGHT, variant="fp64")], "fail", "precision"),
         ([seen(*WRONG), seen(*WRONG, variant="fp64")], "fail", "wrong-result"),
+        ([seen(*WRONG, reference_error=5e-4)], "fail", "precision"),
+        ([seen(*WRONG, reference_error=2e-5)], "fail", "wrong-result"),
         ([seen(*RIGHT, trial("pinned", 1))], "fail", "config"),
         ([seen(*RIGHT, error=Error(signature="illegal access", stage="device"))], "crash", "device-fault"),
         ([seen()], "untestable", "not-run"),

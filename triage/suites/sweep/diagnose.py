@@ -137,8 +137,10 @@ def _always_wrong(
         return _failure("off-by-one", text, trial)
     if ran.tf32 and small:
         return _failure("precision", "Its machine code multiplies in TF32:", trial)
-    if ran.reference_error and right_in_fp64:
-        text = f"Right in fp64. In fp32 the reference itself is off by {ran.reference_error:.1e}:"
+    as_near = all(error is not None and error < 5 * (ran.reference_error or 0) for error in errors)
+    if ran.reference_error and (right_in_fp64 or as_near):
+        text = "Right in fp64. " * right_in_fp64
+        text += f"In fp32 the reference itself is off by {ran.reference_error:.1e}:"
         return _failure("precision", text, trial)
     if right_in_fp64:
         return _failure("precision", "Right in fp64, and wrong in fp32:", trial)

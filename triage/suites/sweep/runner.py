@@ -198,7 +198,9 @@ def _observations(worked: Worked, stage: Stage, variant: str) -> list[Observatio
     ]
     if not observations[-1].finished:
         observations[-1].error = _ending(worked, stage)
-    return observations
+    lost = [name for name in worked.last("cases") or [] if name not in latest]
+    reason = "an earlier case of its file ended the process"
+    return observations + [Observation(stage=stage, variant=name, untestable=reason) for name in lost]
 
 
 def _ending(worked: Worked, stage: Stage) -> Error:

@@ -200,6 +200,8 @@ class Benchmark:
 
     def _shifted(self) -> Json | None:
         """An integer argument that makes the reference agree when it is one more or less."""
+        if not any(self._judge(name, got, self.expected[name]) for name, got in self._last.items()):
+            return None  # it is wrong only on perturbed inputs
         counts = [name for name, value in self._inputs.items() if type(value) is int]
         for name, by in ((name, by) for name in counts[:_MOST_SHIFTED] for by in (1, -1)):
             with contextlib.suppress(Exception):  # most arguments are sizes, which must fit the arrays

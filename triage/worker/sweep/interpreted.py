@@ -113,6 +113,8 @@ class Interpreted:
         try:
             self._call(make, smallest, _MOST_STEPS)
         except OverBudget as over:
+            if self._finishes(make, sizes.least(preset), _MOST_STEPS):
+                return sizes.least(preset)
             if not over.in_one_program:  # else it may hang, which the time limit will show
                 raise CannotProbe("it is too slow for the interpreter even at the smallest sizes") from None
         return smallest

@@ -1,5 +1,6 @@
 """The job that runs one JAX kernel against its reference."""
 
+import gc
 import importlib
 from collections.abc import Callable
 from dataclasses import asdict
@@ -33,6 +34,7 @@ class Jax:
 
 
 def main(channel: Channel, root: str, file: str, info: Json, precision: str, sizes: Json, x64: bool) -> None:
+    gc.set_threshold(100_000)  # this short job is mostly imports, which make no garbage
     recorder = Recorder(channel)
     with recorder.observing(precision):
         framework = Jax(x64)

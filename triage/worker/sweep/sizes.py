@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from triage.worker.channel import Json
 
 # The largest size at each step. None is a multiple of a block, so the last block is always partial.
-_LARGEST = (141, 75, 37, 19, 11, 7, 5, 3)
+_LARGEST = (141, 75, 37, 19, 11, 7, 5)
 _STRETCHED = (37, 19)
 _KEPT = 3  # smaller numbers are rarely sizes: a radix, a channel count, a window
 
@@ -28,6 +28,11 @@ def ladder(preset: Json) -> Iterator[Json]:
         if largest in _STRETCHED and 1 < len(ranked) < largest - _KEPT:
             small = {size: min(size, _KEPT + rank) for rank, size in enumerate(ranked)} | {top: largest}
             yield {name: small[v] if _is_size(v) else v for name, v in preset.items()}
+
+
+def least(preset: Json) -> Json:
+    """A last resort: a stencil this small has hardly any inside to get wrong."""
+    return {name: _KEPT if _is_size(value) else value for name, value in preset.items()}
 
 
 def aligned(sizes: Json, preset: Json) -> Json:

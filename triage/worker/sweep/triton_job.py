@@ -45,7 +45,7 @@ def main(
 class _Job:
     def __init__(self, channel: Channel, stage: str, target: str, configs: int | None) -> None:
         versions.skip_installation_hash()
-        self._stage, self._configs = stage, configs
+        self._channel, self._stage, self._configs = channel, stage, configs
         self._recorder, self._launches = Recorder(channel), Launches(channel)
         self._tuning = Tuning(
             0 if configs == 1 else _TRIAL_RUNS[stage],
@@ -87,6 +87,7 @@ class _Job:
             interpreted = self._interpreted()
             with self._framework.as_gpu():
                 cases = subjects.load_cases(file)
+        self._channel.emit("cases", [case.name for case in cases])
         for case in cases:
             with self._observing(case.name):
                 if not interpreted:

@@ -10,6 +10,7 @@ from triage.suites.review.rules.context import Context
 from triage.suites.review.rules.padding import Axis, Padding, padding, reduced_axis
 from triage.suites.review.tiles import (
     CASTS,
+    COMPARISONS,
     buffer_names,
     buffers,
     conditions,
@@ -137,6 +138,8 @@ def _empty_row(tile: Value, axis: Axis) -> tuple[Confidence, str] | None:
         parts = conditions(mask)
         if by_data := [part for part in parts if loads_behind(part)]:
             return "medium", f"`{by_data[0].text}` is false for a whole row, which the data decides"
+        if whole := [part for part in parts if part.op in COMPARISONS and not lanes(part)]:
+            return "medium", f"`{whole[0].text}` is false"
         windows = [part for part in parts if len({lane.axis for lane in lanes(part)}) > 1]
         if len(windows) > 1 or any(inner.calls("abs") for inner in walk(windows)):
             return "medium", "a row's window lies outside this block"

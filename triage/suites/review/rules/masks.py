@@ -46,6 +46,11 @@ def _lacks(access: Value, masked: set[int], launch: Launch) -> Iterator[tuple[Co
         yield "medium", "has no `boundary_check`"
     if inclusive := _inclusive_bound(access):
         yield "medium", f"is masked by `{inclusive.text}`, which lets one element too many through"
+    if shift := _unmasked_shift(access):
+        yield (
+            "medium",
+            f"is {abs(shift):g} {'after' if shift > 0 else 'before'} the index that its mask bounds",
+        )
     for lane, source in lanes(access.args[0], True).items():
         if any(map(lane.matches, _masked_lanes(access))) or _fits(source, launch):
             continue
@@ -158,6 +163,20 @@ def _inclusive_bound(access: Value) -> Value | None:
             if unshifted and (size_of(size) or size.calls("numel") or size.op == "param"):
                 return condition
     return None
+
+
+def _unmasked_shift(access: Value) -> float | None:
+    """For a neighbour that is masked like the centre, as in `tl.load(x + i + 1, i < n)`: its distance."""
+    parts, pointed = conditions(mask_of(access)), buffers(access.args[0])
+    if len(parts) != 1 or parts[0].op != "Lt" or len(pointed) != 1:
+        return None
+    index, size = map(polynomial, parts[0].args)
+    offset = polynomial(access.args[0]) - polynomial(pointed[0])
+    shift = (offset - index).value
+    if shift is None or not size.unknowns:
+        return None
+    past_the_end = shift + size.terms.get((), 0) > 0
+    return shift if past_the_end or offset.terms.get((), 0) < 0 else None
 
 
 def _is_pruned(block: Value, launch: Launch) -> bool:
