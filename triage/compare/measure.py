@@ -106,7 +106,7 @@ def load_comparison(run: Run) -> Comparison | None:
     saved = (run.load(ROWS, case, CaseRows) for case in setup.cases)
     return Comparison(
         kernel=", ".join(subject.name for subject in request.subjects),
-        command=request.command,
+        command=request.command.replace(f" --target={request.question.target}", ""),  # any GPU will do
         started=run.header.started,
         threshold=request.question.threshold,
         providers=request.providers,

@@ -128,7 +128,8 @@ def _run_race(lab: Lab, race: "_Race", entrants: Mapping[str, Entrant], device: 
     lab.progress.status(f"Starting under {', '.join(entrants)}")
     # The first launch of a kernel stands for its overhead, whichever case that is.
     every = race.cases is None or any(case.endswith(OVERHEAD_SUFFIX) for case in race.cases)
-    job = {"autotune": autotune_cap(lab), "cases": None if every else race.cases}
+    job: Json = {"autotune": autotune_cap(lab), "cases": None if every else race.cases}
+    job["checking"] = not lab.gpu  # the correctness probe runs on NVIDIA's GPUs alone
     with live_peer.arena(lab, device) as arena:
         runners, ran, hello = _start(arena, {each.id: each for each in entrants.values()}, job)
         timings = list(race.timings(runners, lab.progress))

@@ -54,9 +54,8 @@ class Verdict:
         dropped = sum(each.dropped for each in configs)
         broken = sum(each.result.failed and not each.dropped and not each.checked_against for each in configs)
         cases = f" over {len(self.cases)} cases" if len(self.cases) > 1 else ""
-        counts = (
-            f"Configs{cases}: {len(configs)}. Over the limits of {self.request.question.target}: {dropped}"
-        )
+        target = self.results[0].device.target if self.results else self.request.question.target
+        counts = f"Configs{cases}: {len(configs)}. Over the limits of {target}: {dropped}"
         counts += f". Failing to compile: {broken}" if broken else ""
         if not self.timed:
             failure = next((each.result.signature for each in configs if not each.result.passed), None)

@@ -12,6 +12,7 @@ from triton.runtime.jit import JITFunction
 from triage.worker import subjects
 from triage.worker.case_names import CaseNames, summary, tensors_of
 from triage.worker.channel import CannotProbe, Channel, Json, failed, untestable
+from triage.worker.closeness import compare
 from triage.worker.live_session import Session
 from triage.worker.live_timer import Snapshot, Work
 
@@ -146,24 +147,29 @@ def resources(compiled: Any) -> Json:
     }
 
 
-def _run_file(subject: Json, catcher: Catcher, device: str) -> None:
+def _run_file(subject: Json, catcher: Catcher, device: str, checking: bool) -> Json:
+    """With `checking`, a kernel file's first wrong result is the file's. The later cases still run."""
+    results: list[Json] = []
     if not subject["has_cases"]:
         subjects.run_file(subject["path"], arguments=subject["arguments"])
-        return
-    for case in subjects.load_cases(subject["path"]):
+    for case in subjects.load_cases(subject["path"]) if subject["has_cases"] else ():
         catcher.label = case.name
         inputs = case.small or case.inputs if device == "cpu" else case.inputs
-        for _ in subjects.run_case(subject["path"], case, inputs, device):
-            pass
+        for phase in subjects.run_case(subject["path"], case, inputs, device):
+            if checking and (found := compare(phase.got, phase.want, case.tolerance))["outcome"] == "fail":
+                results.append(found | {"signature": f"{phase.name}: {found['signature']}"})
+    return results[0] if results else {"outcome": "pass"}
 
 
-def run_subject(started: Session, catcher: Catcher, subject: Json, autotune: int | None) -> None:
+def run_subject(
+    started: Session, catcher: Catcher, subject: Json, autotune: int | None, checking: bool = False
+) -> None:
     result: Json = {"outcome": "pass"}
     try:
         started.use_triton(autotune)
         started.link.ask(started.hello())
         catcher.install()
-        _run_file(subject, catcher, started.device)
+        result = _run_file(subject, catcher, started.device, checking)
         started.api.synchronize()
     except SystemExit as error:
         result = failed(error) if error.code else result
@@ -179,7 +185,12 @@ def run_subject(started: Session, catcher: Catcher, subject: Json, autotune: int
 
 
 def main(
-    channel: Channel, session: Json, subject: Json, autotune: int | None, cases: list[str] | None
+    channel: Channel,
+    session: Json,
+    subject: Json,
+    autotune: int | None,
+    cases: list[str] | None,
+    checking: bool,
 ) -> None:
     started = Session(channel, **session)
-    run_subject(started, Catcher(started, cases), subject, autotune)
+    run_subject(started, Catcher(started, cases), subject, autotune, checking)
