@@ -64,6 +64,7 @@ def test_a_search_of_commits_times_them_live(cli, releases, tmp_path):
     }
 
 
+@pytest.mark.triton
 def test_live_needs_a_kernel_and_a_gpu(cli, tmp_path):
     (tmp_path / "s.py").write_text("")
     ran = cli("bisect", "--script", "s.py", "--live")
