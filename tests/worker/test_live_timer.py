@@ -1,5 +1,6 @@
 """The live timer against a device that is made up: it runs dry unless it has enough work in hand."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 pytestmark = pytest.mark.triton
 
 
-@pytest.mark.parametrize(("needed", "lead", "time"), [(0, 0, 50), (5, 8, 50), (1000, 2, 900)])
-def test_the_host_s_gaps_are_kept_out_of_device_time_or_else_owned_up_to(needed, lead, time):
+@pytest.mark.parametrize(("needed", "lead", "taken"), [(0, 0, 50), (5, 8, 50), (1000, 2, 900)])
+def test_the_host_s_gaps_are_kept_out_of_device_time_or_else_owned_up_to(needed, lead, taken):
     from triage.worker.live_timer import LiveTimer, Work
 
     timer, work = LiveTimer(0, "cpu"), Work(lambda: None)
@@ -18,7 +19,7 @@ def test_the_host_s_gaps_are_kept_out_of_device_time_or_else_owned_up_to(needed,
         elapsed_time=lambda _: 0.9 if work.lead < needed else 0.05,
     )
     timer._api, timer._lead = SimpleNamespace(Event=lambda **_: event), timer._flushed
-    assert (timer.device(work), work.lead, work.waits) == (time, lead, time == 900)
+    assert (timer.device(work), work.lead, work.waits) == (taken, lead, taken == 900)
 
 
 @pytest.mark.parametrize(
@@ -40,3 +41,14 @@ def test_the_flush_follows_the_last_level_cache(monkeypatch, device, hip, proper
     monkeypatch.setattr(torch.version, "hip", hip)
     monkeypatch.setattr(torch, "empty", lambda *_, **__: [])
     assert Timer(None, device).flush_bytes == flush
+
+
+def test_inductor_ranks_its_configs_by_the_live_timer(tmp_path):
+    from triage.worker.compare import _with_our_timer
+    from triage.worker.live_link import Turns
+    from triage.worker.live_timer import LiveTimer
+
+    session = SimpleNamespace(timer=LiveTimer(0, "cpu"), turns=Turns(str(tmp_path / "turns"), list))
+    benchmark = _with_our_timer(session, lambda call, **options: options)
+    assert 2 <= benchmark(lambda: time.sleep(0.002), warmup=25, rep=100) < 2000
+    assert benchmark(list, quantiles=[0.5]) == {"quantiles": [0.5]}

@@ -44,6 +44,7 @@ def present(run: Run, view: View) -> int:
         if bundle:
             say(f"To time the Triton kernels on a GPU: triage replay {shlex.quote(str(bundle))}")
     regressed = any(change.kind == "regression" for change in changes)
+    regressed |= isinstance(verdict, Verdict) and verdict.result(verdict.tritons[-1].name).failed
     return view.exit_status(answered=verdict.status != "inconclusive", findings=regressed)
 
 

@@ -219,5 +219,6 @@ def _timer_settings(request: CompareRequest, hello: Hello) -> dict[str, str]:
     return {
         "flush": flush,
         "inputs of CUDA graphs": "copied on each call" if request.moving_inputs else "at fixed addresses",
+        "Inductor's autotuning": "by this timer",
         "autotune configs": str(request.question.autotune or "all"),
     }

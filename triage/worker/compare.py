@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from triage.worker.live_session import Session
 from triage.worker.live_timer import Snapshot, Work
 
 _WARM_UP_CALLS = 3  # a CUDA graph is warmed up, recorded and only then replayed
+_TUNING_SAMPLES = 11
 _GRAPH_MODES = ("reduce-overhead", "max-autotune")
 
 
@@ -216,9 +218,25 @@ def _load_compiler(session: Session) -> None:
     """Importing torch's compiler takes seconds, which belong to no case."""
     importlib.import_module("torch._inductor.compile_fx")
     with contextlib.suppress(ImportError):
-        session.turns.guard(
-            importlib.import_module("torch._inductor.runtime.benchmarking").benchmarker, "benchmark_gpu"
-        )
+        benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").benchmarker
+        benchmarker.benchmark_gpu = _with_our_timer(session, benchmarker.benchmark_gpu)
+
+
+def _with_our_timer(session: Session, theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """Inductor's timer counts the host's work. While other providers compile, that hides a config's speed."""
+    work = Work(list)  # one for all configs, as they need the same lead
+
+    def milliseconds(call: Callable[[], object], *args: Any, **kwargs: Any) -> Any:
+        with session.turns.alone():
+            if args or kwargs.keys() & {"quantiles", "return_mode"}:
+                return theirs(call, *args, **kwargs)
+            work.call, work.waits = call, False
+            try:
+                return statistics.median(session.timer.device(work) for _ in range(_TUNING_SAMPLES)) / 1000
+            finally:
+                work.call = list  # a CUDA graph must find its tensors released
+
+    return milliseconds
 
 
 def _serve(session: Session, provider: Json, cases: dict[str, Case]) -> None:

@@ -1,7 +1,6 @@
 """A worker's end of a conversation with its parent, and its turns on a GPU that other workers share."""
 
 import fcntl
-import functools
 import json
 import os
 import sys
@@ -9,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from triage.worker.channel import Channel, Json
 
@@ -71,14 +69,3 @@ class Turns:
         finally:
             self._held = False
             fcntl.flock(self._file, fcntl.LOCK_UN)
-
-    def guard(self, owner: Any, name: str) -> None:
-        """Make a function that benchmarks wait for its turn. Its name may be gone in another release."""
-        if benchmark := getattr(owner, name, None):
-
-            @functools.wraps(benchmark)
-            def in_turn(*args: Any, **kwargs: Any) -> Any:
-                with self.alone():
-                    return benchmark(*args, **kwargs)
-
-            setattr(owner, name, in_turn)

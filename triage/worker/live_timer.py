@@ -11,10 +11,11 @@ import torch
 
 from triage.search.ratios import FIRST_LOOK
 from triage.worker.channel import Json
-from triage.worker.timer import Call, Timer
+from triage.worker.live_device import last_level_cache_bytes
+from triage.worker.timer import FALLBACK_FLUSH_BYTES, FLUSH_PER_L2, Call, Timer
 
-# One unit of lead keeps an H100 busy for 85 µs, so the longest covers 5 ms of Python.
-_MAX_LEAD = 64
+# One unit of lead keeps an H100 busy for 85 µs, so the longest covers 40 ms of Python.
+_MAX_LEAD = 512
 _LAUNCHES_PER_SAMPLE = 8
 _SMALLEST_MICROSECONDS = 0.001
 
@@ -37,6 +38,7 @@ class LiveTimer(Timer):
     def __init__(self, flush_bytes: int | None, device: str) -> None:
         super().__init__(flush_bytes, device)
         self._lead = self._buffer
+        self._full_flush = FLUSH_PER_L2 * last_level_cache_bytes(device) or FALLBACK_FLUSH_BYTES
         self.synchronize = self._api.synchronize
 
     def _flush_of(self, size: int | None) -> Any:
@@ -51,13 +53,15 @@ class LiveTimer(Timer):
         would count. The sample is then taken again behind a longer queue.
         """
         flushed = self._flush_of(flush_bytes)
+        # The lead empties the cache. Where the flush is not meant to, it goes before the call that fills it.
+        keeps_cache = flushed.numel() * flushed.element_size() < self._full_flush
         while True:
             start, end = self._api.Event(enable_timing=True), self._api.Event(enable_timing=True)
-            for _ in range(work.lead):
-                self._lead.zero_()
+            self._queue(work.lead if keeps_cache else 0)
             work.prepare()
             work.call()  # another process had the device last, so this one's code is no longer in its caches
             work.prepare()
+            self._queue(0 if keeps_cache else work.lead)
             flushed.zero_()
             start.record()
             work.call()
@@ -68,6 +72,10 @@ class LiveTimer(Timer):
                 return _rounded(start.elapsed_time(end) * 1000)
             work.waits = work.lead >= _MAX_LEAD
             work.lead = 2 if work.waits else max(2 * work.lead, 2)
+
+    def _queue(self, units: int) -> None:
+        for _ in range(units):
+            self._lead.zero_()
 
     def end_to_end(self, work: Work) -> float:
         """Microseconds on the host's clock, from calling on an idle device to having the result."""
