@@ -70,7 +70,8 @@ def test_what_no_name_points_to_is_found_by_halving(toy, plan):
     toy.filler(3, "python/toy/a.py")
     second = toy.commit("Change another", {"python/toy/two.txt": "2"})
     toy.filler(1, "python/toy/a.py")
-    counts = "import pathlib\nOFFSET = sum(int(p.read_text()) for p in pathlib.Path(__file__).parent.glob('*.txt'))\n"
+    counts = "import pathlib\nfiles = pathlib.Path(__file__).parent.glob('*.txt')\n"
+    counts += "OFFSET = sum(int(file.read_text()) for file in files)\n"
     pick = toy.commit("Read the offset", {"python/toy/front.py": counts + "assert OFFSET == 3\n"})
 
     [group] = plan(pick, "--verify")["groups"]  # with no check named, the wheel is imported

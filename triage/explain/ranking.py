@@ -72,6 +72,7 @@ _FEATURES = {
 _OTHER_VENDOR = {False: r"\[(amd|rocm|hip|xpu)\]", True: r"\[(nvidia|hopper|blackwell|xpu)\]"}
 _EVERYWHERE = {"splat", "broadcast", "expand_dims", "addptr", "yield", "func", "return", "get_program_id"}
 _OFF_STAGE = 0.05
+_ANY_STAGE = 0.5  # most changes to a file that drives every stage concern another
 _OFF_FEATURE = 0.25
 _BOOST = 4  # for each of the title and a file's name that names a changed operation
 _SURE = 1000
@@ -133,6 +134,8 @@ def _weight(clue: Clue, commit: Commit) -> tuple[float, str]:
     if not paths or not stage:
         return floor, "touches another part of Triton"
     weight = areas.suspicion(paths, clue.target, commit.title)
+    if all(_stages_of(path) == _ALL for path in paths):
+        weight *= _ANY_STAGE
     own = [path for path in paths if areas.suspicion([path], clue.target) > areas.suspicion([], clue.target)]
     in_title, topic = _best_topic(clue, [commit.title])
     in_name, named = _best_topic(clue, [PurePosixPath(path).stem for path in own])

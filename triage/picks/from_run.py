@@ -89,7 +89,7 @@ def _plan(
 
 
 def _undo(remedies: Remedies, workspace: Workspace, cache: Cache, findings: Sequence[Finding]) -> None:
-    """The source's own revert is the surest. Its first later fix is a guess, which --verify puts to the test."""
+    """The source's own revert is the surest. Its first later fix is a guess, which --verify tests."""
     culprit = findings[0].culprit
     assert culprit
     if not _is_on_branch(workspace, culprit):

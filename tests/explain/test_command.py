@@ -1,0 +1,111 @@
+"""`triage explain` on real releases. The results file holds an H100's timings of these very binaries."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.gitrepo import GitRepo
+
+INPUTS = Path(__file__).parents[1] / "inputs"
+WIDE = INPUTS / "timing" / "wide_layer_norm.py"
+
+
+@pytest.mark.triton
+def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases, cli, tmp_path):
+    repo = GitRepo(tmp_path / "triton")
+    repo.git("tag", "v3.8.0", repo.commit("Start"))
+    lowering = repo.commit(
+        "Change masked loads", {"third_party/nvidia/lib/TritonNVIDIAGPUToLLVM/Load.cpp": "1"}
+    )
+    repo.git("tag", "v3.9.0", repo.commit("Change the front end", {"python/triton/language/core.py": "1"}))
+    flags = ("--case", "ln_fwd 16384", "--repo", repo.path, "--out", "report.md", "--fresh", "--json")
+
+    result = cli("explain", "--kernel", WIDE, "3.8.0", "3.9.0", *flags).json
+
+    [case] = result["cases"]
+    assert [(case[side]["registers"], case[side]["blocks_per_sm"]) for side in ("good", "bad")] == [
+        (64, 2),
+        (66, 1),
+    ]
+    assert (case["first_differing_stage"], case["same_stages"], case["fault"]) == (
+        "llir",
+        ["ttir", "ttgir"],
+        "both",
+    )
+    swaps = [(swap["revision"], swap["ptxas_from"], swap["registers"]) for swap in case["swaps"]]
+    assert swaps == [("3.9.0", "3.8.0", 64), ("3.8.0", "3.9.0", 64)]
+    best = case["workarounds"][0]
+    assert (best["change"], best["evidence"]) == ("maxnreg=64", "codegen")
+    assert best["line"].endswith("BLOCK=N, num_warps=warps, maxnreg=64)")
+    assert case["likely_commits"][0]["sha"] == lowering
+    assert "It is not timed" in (tmp_path / "report.md").read_text()
+    reproducer = (tmp_path / case["reproducer"]).read_text()
+    assert "ln_bwd" not in reproducer
+    assert reproducer in (tmp_path / case["issue"]).read_text()
+    with zipfile.ZipFile(result["bundle"]) as bundle:
+        contests = json.loads(bundle.read("bundle.json"))["job"]["contests"]
+    assert [contest["case"] for contest in contests] == [case["case"], "ln_fwd 4096x4096 bf16"]
+
+    measured = json.loads((INPUTS / "explain" / "h100.results.json").read_text()) | {"run": result["run"]}
+    (tmp_path / "results.json").write_text(json.dumps(measured))
+    timed = cli("report", "results.json", "--json", "--out", "report.md", "--fail-on-findings")
+
+    [case] = timed.json["cases"]
+    assert (timed.code, timed.json["bundle"], case["evidence"], case["fault"]) == (3, None, "timing", "both")
+    ways = {way["change"]: round(way["microseconds"]) for way in case["workarounds"]}
+    assert ways == {
+        "maxnreg=64": 98,
+        "ptxas from 3.8.0": 98,
+        "num_warps=8": 98,
+    }  # num_warps=32 only looked good
+    assert "`ln_fwd 4096x4096 bf16`: 1.00x the time" in (tmp_path / "report.md").read_text()
+
+
+@pytest.mark.triton
+def test_a_reproducer_takes_along_all_that_its_kernel_needs(releases, cli, tmp_path):
+    script = INPUTS / "explain" / "tangled.py"
+
+    result = cli("explain", "--kernel", script, "3.4.0", "3.5.0", "--case", "gather", "--json").json
+
+    [case] = result["cases"]
+    assert (case["swaps"], case["config"]) == ([], "BLOCK=512, num_warps=4, num_stages=3")  # one ptxas
+    text = Path(case["reproducer"]).read_text()  # offered only if it gave both releases' machine code
+    assert "helpers" not in text
+    assert "torch.randint(100, 600," in text
+    assert text.count("source_memory.as_strided") == 2
+
+
+@pytest.mark.triton
+def test_a_compile_error_is_placed_in_the_front_end(releases, cli, tmp_path):
+    script = INPUTS / "explain" / "broken.py"
+
+    [case, _] = cli("explain", "--kernel", script, "3.2.0", "3.4.0", "--json").json["cases"]
+
+    assert (case["symptom"], case["first_differing_stage"], case["fault"]) == ("fails", "ttir", "triton")
+    assert "'<=' not supported" in case["summary"]
+    assert "tl.flip" in Path(case["issue"]).read_text()
+    refused = cli("explain", "--kernel", script, "3.2.0", "3.4.0", "--case", "miror")
+    assert (refused.code, "Did you mean mirror" in refused.stderr) == (2, True)
+
+
+@pytest.mark.triton
+def test_a_bisect_gives_the_short_form(releases, cli, tmp_path):
+    ran = cli("bisect", "--kernel", WIDE, "--good", "3.8.0", "--bad", "3.9.0", "--out", "report.md", "--json")
+
+    faults = {each["case"].split()[0]: each["fault"] for each in ran.json["explanations"]}
+    assert faults == {"ln_fwd": "both", "ln_bwd": "ptxas"}
+    report = (tmp_path / "report.md").read_text()
+    assert "They part in LLVM IR" in report
+    assert "not timed: `maxnreg=64`" in report
+
+
+def test_bad_input_is_refused(releases, cli):
+    for arguments, words in (
+        (("3.8.0", "3.9.0"), "--kernel"),
+        (("--kernel", "softmax", "3.8.0", "3.8"), "one revision"),
+        (("--kernel", "softmax", "3.8.0", "3.9.0", "--repo", "nowhere"), "not a folder"),
+    ):
+        ran = cli("explain", *arguments)
+        assert (ran.code, words in ran.stderr) == (2, True), ran.stderr
