@@ -36,7 +36,8 @@ def present(run: Run, view: View) -> int:
         say(f"\nReport: {written.report}")
         if bundle:
             say(f"To time it, on a {verdict.question.target} GPU: triage replay {shlex.quote(str(bundle))}")
-    return view.exit_status(answered=verdict.status != "inconclusive", findings=bool(verdict.regressed))
+    answered = verdict.status != "inconclusive" or any(finding.stage for finding in verdict.findings)
+    return view.exit_status(answered=answered, findings=bool(verdict.regressed))
 
 
 def _say_finding(verdict: Verdict, finding: Finding, written: Written) -> None:

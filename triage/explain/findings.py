@@ -131,7 +131,7 @@ class Finding:
         if fault and "good" in ptxas and not self.study.bad.usable and not self.swaps:
             return "Triton. ptxas has no part in this failure, or is the same on both sides."
         if len(ptxas) < 2:
-            return None
+            return None if ptxas else f"{'Triton. ' * bool(fault)}No ptxas runs for this target."
         old, new = ptxas["good"].version, ptxas["bad"].version
         if old == new:
             flags = " Its flags differ." * (ptxas["good"].flags != ptxas["bad"].flags)
