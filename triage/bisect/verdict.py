@@ -194,7 +194,7 @@ def _notes(seen: list[observe.Observed], rows: list[Row]) -> Iterator[str]:
     for row in rows:
         for cell in row.cells.values():
             if cell.launch and not cell.launch.live and (reason := _unplayable(cell)):
-                yield f"{cell.launch.kernel} cannot be replayed, as {reason}. --live times it on a GPU."
+                yield f"{cell.launch.kernel} cannot be replayed, as {reason}. bisect --live times it."
         for result in (result for timing in row.timings for result in timing.results.values()):
             if result.outcome == "untestable":
                 yield f"{row.case} was not timed: {result.signature}."
