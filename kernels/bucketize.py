@@ -18,10 +18,10 @@ from triage import Case
 def bucketize(values, boundaries, buckets, count, edges, STEPS: tl.constexpr, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     value = tl.load(values + at, mask=at < count, other=0.0)
-    # How many boundaries lie below the value, found one bit at a time from the highest.
+    # How many boundaries lie below the value. Strides that are powers of two would share a cache bank.
     below = tl.zeros((BLOCK,), tl.int32)
     for step in tl.static_range(STEPS):
-        trial = below + (1 << (STEPS - 1 - step))
+        trial = below + (edges >> (step + 1)) + 1
         boundary = tl.load(boundaries + trial - 1, mask=trial <= edges, other=float("inf"))
         below = tl.where(boundary < value, trial, below)
     tl.store(buckets + at, below, mask=at < count)
