@@ -18,7 +18,8 @@ from triage.worker.live_timer import LiveTimer, Work
 
 KERNELS = ("layer_norm", "softmax", "transpose", "bucketize", "matmul")
 TURNS = 3
-ROUNDS = 32
+MICROSECONDS = 100_000  # as long as do_bench runs: a GPU lowers its clock under a lasting load
+FLUSH_MICROSECONDS = 85
 SHORTEST_MICROSECONDS = 50
 LIMIT = 0.03
 
@@ -28,8 +29,9 @@ def measure(timer: LiveTimer, call: Callable[[], object]) -> list[float]:
     work, turns = Work(call), []
     for _ in range(TURNS):
         theirs = 1000 * triton.testing.do_bench(call, return_mode="median")
-        replayed = timer.rounds({"call": call}, ROUNDS, lambda: None)["call"]
-        live = [timer.device(work) for _ in range(ROUNDS)]
+        rounds = int(MICROSECONDS / (theirs + FLUSH_MICROSECONDS))
+        replayed = timer.rounds({"call": call}, rounds, lambda: None)["call"]
+        live = [timer.device(work) for _ in range(rounds)]
         turns.append([theirs, statistics.median(replayed), statistics.median(live)])
     return [statistics.median(column) for column in zip(*turns, strict=True)]
 
