@@ -42,6 +42,7 @@ define void @k(ptr addrspace(1) %0) local_unnamed_addr !dbg !7 {
   %5 = getelementptr float, ptr addrspace(1) %0, i32 %4, !dbg !12
   tail call void @llvm.nvvm.barrier0(), !dbg !13
 }
+!5 = !{ptr @k, !"maxnreg", i32 64}
 !7 = distinct !DISubprogram(name: "k")
 """
 NEW_LLIR = """
@@ -53,6 +54,7 @@ define ptx_kernel void @k(ptr addrspace(1) %0, ptr addrspace(1) readnone %1) #0 
   tail call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0), !dbg !9
 }
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x() #1
+attributes #0 = { nounwind "nvvm.maxnreg"="64" }
 """
 OLD_PTX = (
     ".version 8.4\n.reg .f32 %f<3>;\n.loc 1 5 0\nld.global.f32 %f1, [ %rd1 + 0 ];\nadd.f32 %f2, %f1, %f1;\n"
@@ -88,6 +90,7 @@ def test_names_locations_and_syntax_are_no_difference(stage):
         ("ttgir", '"ttg.num-warps" = 4', '"ttg.num-warps" = 8'),
         ("llir", "[4 x i8]", "[2 x i8]"),
         ("llir", "i32 %5, !dbg", "i32 %4, !dbg"),
+        ("llir", '"64"', '"32"'),
         ("ptx", "add.f32", "add.s32"),
         ("ptx", "ld.global", "ld.shared"),
     ],

@@ -4,9 +4,8 @@ from triage.bisect import observe
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.files import write_atomic
-from triage.picks.verify import Verified
-from triage.picks.verify_bench import VerifyRequest
 from triage.picks.verify_judge import Comparison
+from triage.picks.verify_records import Verified, VerifyRequest
 from triage.probes.perf import load_results
 from triage.reports.render import render
 from triage.runs import Run

@@ -78,6 +78,10 @@ _MODULE_ATTRIBUTES = re.compile(r'"?ttg\.(?:num-ctas|num-warps|threads-per-warp|
 _LOCATION = re.compile(r' loc\(|"(?:[^"\\]|\\.)*"|[()]')
 _VALUE = re.compile(r"%[\w.$-]+|\^\w+")
 _COMMUTES = re.compile(r"(= (?:f?add|f?mul|and|x?or) .*)(%\w+), (%\w+)$")
+# Once metadata, and later attributes of the function.
+_LAUNCH_BOUNDS = re.compile(
+    r'"(?:nvvm\.)?(maxnreg|maxntid|minctasm|reqntid|amdgpu-waves-per-eu)x?"(?:="|, i32 )(\d+)'
+)
 _NUMBERED = re.compile(r"(?<=[%^])v\d+\b")
 _OPERATIONS = {
     "mlir": re.compile(r'(?:^|= )"?([a-z_]+\.[a-z_][\w.]*)'),
@@ -171,6 +175,7 @@ def _renumbered(lines: Iterable[str], pattern: str, names: dict[str, str]) -> It
 
 def _llvm(text: str) -> Iterator[str]:
     """The list of parameters is left out: newer releases append pointers that a kernel may not use."""
+    yield from sorted(f"!{name} {value}" for name, value in _LAUNCH_BOUNDS.findall(text))
     for function in re.split(r"^(?=define )", _apply(_LLVM, text), flags=re.MULTILINE):
         head, _, body = function.partition("\n")
         if not head.startswith("define "):

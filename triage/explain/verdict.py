@@ -23,7 +23,8 @@ class Verdict:
     sides: Sides
     findings: list[Finding]  # the worst first
     results: list[Results]
-    bundle: Path | None  # set while there is something left to time
+    awaits_gpu: bool
+    bundle: Path | None  # what is left to time, on the machine that wrote it
 
     @property
     def question(self) -> Question:
@@ -45,7 +46,7 @@ class Verdict:
     def status(self) -> Literal["found", "none", "inconclusive", "needs-gpu"]:
         if self.regressed:
             return "found"
-        if self.bundle:
+        if self.awaits_gpu:
             return "needs-gpu"
         ratios = [f.judge.ratio for f in self.findings if f.study.good.fingerprint != f.study.bad.fingerprint]
         is_clear = all(ratio and ratio.direction(self.question.threshold) != "unclear" for ratio in ratios)
@@ -169,11 +170,13 @@ def load_verdict(run: Run) -> Verdict:
     sides = Sides({"good": request.good, "bad": request.bad}, explanation.ptxas, explanation.old_ptxas_file)
     timings, bundle = timings_by_case(run), run.folder / BUNDLE_NAME
     judges = judges_of(run, explanation.studies, request.question.threshold)
+    awaits_gpu = bool(untimed_contests(run, explanation))
     return Verdict(
         request=request,
         explanation=explanation,
         sides=sides,
         findings=[Finding(judge, sides, timings) for judge in judges],
         results=load_results(run),
-        bundle=bundle if bundle.exists() and untimed_contests(run, explanation) else None,
+        awaits_gpu=awaits_gpu,
+        bundle=bundle if awaits_gpu and bundle.exists() else None,
     )

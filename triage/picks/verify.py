@@ -14,24 +14,17 @@ from triage.errors import Untestable
 from triage.picks.from_run import Bisected
 from triage.picks.planner import Lack, Request, numbers
 from triage.picks.records import Group, Plan, Verification
-from triage.picks.verify_bench import KIND, Bench, VerifyRequest
+from triage.picks.verify_bench import Bench
 from triage.picks.verify_checks import Named, bisected_check, default_check, named_check
 from triage.picks.verify_judge import Comparison, Expectation
+from triage.picks.verify_records import KIND, Verified, VerifyRequest
 from triage.picks.verify_search import Completer, OutOfTrials
 from triage.picks.workspace import Workspace
 from triage.probes.bundles import BUNDLE_NAME, add_results
 from triage.probes.lab import Lab
 from triage.probes.perf import load_results
 from triage.probes.records import Result, untestable
-from triage.runs import Record, Run, start_run
-
-
-class Verified(Record):
-    """A group's place in the run, so that `triage replay` can show its table."""
-
-    title: str
-    tree: str
-    expected: Expectation | None = None
+from triage.runs import Run, start_run
 
 
 @dataclass(frozen=True)

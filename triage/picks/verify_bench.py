@@ -7,35 +7,17 @@ from pathlib import Path
 
 from triage.bisect import observe
 from triage.bisect.commits import metrics
-from triage.bisect.commits.records import Metric, Sampled
+from triage.bisect.commits.records import Sampled
 from triage.bisect.observe import Observed
-from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.builds.source.sources import borrow_objects
 from triage.builds.source.stored import Made
+from triage.picks.verify_records import VerifyRequest
 from triage.picks.workspace import Workspace
 from triage.probes.lab import Lab, judge
 from triage.probes.records import Result
-from triage.runs import Record, Run
-
-KIND = "verify"
-
-
-class Check(Record):
-    """What is run on each state of the branch."""
-
-    question: Question
-    shown: str  # the command, as a description gives it
-    in_checkout: bool = False
-    metric: Metric | None = None
-
-
-class VerifyRequest(Record):
-    check: Check
-    branch: str
-    base: str  # the branch's tree
-    recipe: str
+from triage.runs import Run
 
 
 class Bench:

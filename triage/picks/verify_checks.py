@@ -8,7 +8,7 @@ from pathlib import Path
 from triage.bisect.commits.records import CommitRequest
 from triage.bisect.questions import ask
 from triage.errors import BadInput
-from triage.picks.verify_bench import Check
+from triage.picks.verify_records import Check
 from triage.probes.lab import Lab
 
 _DEFAULT_KERNEL = "layer_norm"

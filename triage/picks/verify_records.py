@@ -1,0 +1,32 @@
+"""What `--verify` stores. A machine that only replays its bundle reads these, without git."""
+
+from triage.bisect.commits.records import Metric
+from triage.bisect.request import Question
+from triage.picks.verify_judge import Expectation
+from triage.runs import Record
+
+KIND = "verify"
+
+
+class Check(Record):
+    """What is run on each state of the branch."""
+
+    question: Question
+    shown: str  # the command, as a description gives it
+    in_checkout: bool = False
+    metric: Metric | None = None
+
+
+class VerifyRequest(Record):
+    check: Check
+    branch: str
+    base: str  # the branch's tree
+    recipe: str
+
+
+class Verified(Record):
+    """A group's place in the run, so that `triage replay` can show its table."""
+
+    title: str
+    tree: str
+    expected: Expectation | None = None
