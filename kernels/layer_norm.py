@@ -15,27 +15,31 @@ RESIDENT_BLOCKS = 392  # a multiple of eight, and three for each multiprocessor 
 
 
 @triton.jit
-def layer_norm_forward(x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+def layer_norm_forward(
+    x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr
+):
     if BLOCK < WIDTH:
         unaligned_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH, BLOCK)
     else:
-        one_row(x, gain, shift, y, stats, epsilon, WIDTH, BLOCK)
+        one_row(x, gain, shift, y, stats, epsilon, WIDTH, BLOCK, EARLY)
 
 
 @triton.jit
-def one_row(x, gain, shift, y, stats, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+def one_row(x, gain, shift, y, stats, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
     column = tl.arange(0, BLOCK)
     live = column < WIDTH
     values = tl.load(x + row * WIDTH + column, mask=live, other=0.0).to(tl.float32)
+    if EARLY:
+        gains, shifts = tl.load(gain + column, live, other=0.0), tl.load(shift + column, live, other=0.0)
     mean = tl.sum(values, 0) / WIDTH
     deviation = tl.where(live, values - mean, 0.0)
     scale = tl.rsqrt(tl.sum(deviation * deviation, 0) / WIDTH + epsilon)
     tl.store(stats + 2 * row, mean)
     tl.store(stats + 2 * row + 1, scale)
-    result = deviation * scale * tl.load(gain + column, mask=live, other=0.0).to(tl.float32)
-    result += tl.load(shift + column, mask=live, other=0.0).to(tl.float32)
-    tl.store(y + row * WIDTH + column, result.to(y.dtype.element_ty), mask=live)
+    if not EARLY:
+        gains, shifts = tl.load(gain + column, live, other=0.0), tl.load(shift + column, live, other=0.0)
+    tl.store(y + row * WIDTH + column, deviation * scale * gains + shifts, mask=live)
 
 
 @triton.jit
@@ -61,7 +65,9 @@ def unaligned_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr,
         a = tl.load(x + aligned + body).to(tl.float32)
         b = tl.load(x + aligned + tail, in_tail, other=0.0).to(tl.float32)
         c = ahead.to(tl.float32)  # too narrow for the pipeline, so it is loaded a row ahead
-        ahead = tl.load(x + start + stride * WIDTH + edge, in_edge & (row + stride < rows), other=0.0)
+        ahead = tl.load(
+            x + start + stride * WIDTH + edge, edge < tl.where(row + stride < rows, WIDTH, 0), other=0.0
+        )
         mean = (tl.sum(tl.sum(a, 0)[None, :] + b) + tl.sum(c)) / WIDTH
         a, b, c = a - mean, tl.where(in_tail, b - mean, 0.0), tl.where(in_edge, c - mean, 0.0)
         scale = tl.rsqrt((tl.sum(tl.sum(a * a, 0)[None, :] + b * b) + tl.sum(c * c)) / WIDTH + epsilon)
@@ -114,7 +120,9 @@ class LayerNorm(torch.autograd.Function):
         rows, width = x.shape
         y, stats = torch.empty_like(x), x.new_empty((rows, 2), dtype=torch.float32)
         blocks, tiling = _forward_tiling(rows, width, x.element_size())
-        layer_norm_forward[(blocks,)](x, gain, shift, y, stats, rows, EPSILON, width, **tiling)
+        # Wide fp32 rows gain from loading the parameters before the sums. Others would lose occupancy.
+        early = x.element_size() == 4 and width >= 8192
+        layer_norm_forward[(blocks,)](x, gain, shift, y, stats, rows, EPSILON, width, EARLY=early, **tiling)
         context.save_for_backward(x, gain, stats)
         return y
 
