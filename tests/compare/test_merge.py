@@ -1,5 +1,7 @@
 """Verdicts and merges, from comparisons that are written out here."""
 
+from pathlib import Path
+
 import pytest
 
 from triage.cache import Cache
@@ -64,6 +66,17 @@ def test_what_was_not_measured_alike_is_shown(cli, tmp_path):
     assert "-BLOCK = 1\n+BLOCK = 2" in report and "| B \\| @&#8203;x | 100.0 µs | 0.50x |" in report
 
 
+def test_results_of_real_gpus_still_open_and_merge(tmp_path):
+    files = sorted(map(str, (Path(__file__).parents[2] / "docs/reports").glob("layer-norm-h*.results.json")))
+    merged = load_merged(start_merge(Cache(tmp_path), files))
+    assert merged.to_eager("forward 4096x5003 fp32", "installed", "NVIDIA H200") == pytest.approx(
+        0.39, abs=0.01
+    )
+    assert [(each.kind, "Only NVIDIA H100" in each.summary) for each in merged.differences] == [
+        ("shapes", True)
+    ]
+
+
 def test_two_machines_with_one_gpu_model_stay_apart(tmp_path):
     assert list(merge(tmp_path, machine("A", 100, 50), machine("A", 99, 50)).machines) == ["A", "A (2)"]
 
@@ -86,6 +99,13 @@ def test_a_slower_autotuned_kernel_says_what_its_autotuner_did(after, said):
     cells = {"3.5.0": cell(10, configs={"k": {"A": 10, "B": 12}}), "3.6.0": cell(20, configs={"k": after})}
     (change,) = Verdict(comparison("A", cells)).changes
     assert change.ratio.value == 2 and said in change.summary
+
+
+def test_an_interrupted_comparison_says_so():
+    whole = machine("A", 100, 50)
+    cut = whole.model_copy(update={"setup": whole.setup.model_copy(update={"cases": ["8x8", "9x9"]})})
+    assert (Verdict(whole).status, Verdict(cut).status) == ("none", "inconclusive")
+    assert "9x9" in Verdict(cut).notes[0]
 
 
 def test_an_untestable_revision_stays_a_suspect():

@@ -176,8 +176,8 @@ def _differences(one: str, ours: Comparison, other: str, theirs: Comparison) -> 
         "timer": [ours.setup.timer, theirs.setup.timer],
     }
     for kind, (here, there) in tables.items():
-        for key in here | there:
-            if here.get(key) != there.get(key):
-                yield Difference(
-                    kind, f"{key}: {here.get(key, 'absent')} on {one}; {there.get(key, 'absent')} on {other}."
-                )
+        for name, own, foreign in ((one, here, there), (other, there, here)):
+            if alone := [key for key in own if key not in foreign]:
+                yield Difference(kind, f"Only {name} has {', '.join(alone)}.")
+        for key in (key for key in here if there.get(key, here[key]) != here[key]):
+            yield Difference(kind, f"{key}: {here[key]} on {one}; {there[key]} on {other}.")

@@ -80,7 +80,7 @@ class Verdict:
             return "found"
         untested = any(self.result(each.name).outcome == "untestable" for each in self.tritons)
         timed = any(cell.device for row in self.comparison.rows for cell in row.cells.values())
-        return "inconclusive" if untested or self.unclear or not timed else "none"
+        return "inconclusive" if untested or self.unclear or self._unreached or not timed else "none"
 
     def typical(self, name: str, against: str) -> float | None:
         """The geometric mean of `name`'s device time over that of `against`, where both ran."""
@@ -110,7 +110,13 @@ class Verdict:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for row in self.comparison.rows for note in self._notes(row)))
+        cut = [f"The run was interrupted before {', '.join(self._unreached)}."] if self._unreached else []
+        return cut + list(dict.fromkeys(note for row in self.comparison.rows for note in self._notes(row)))
+
+    @property
+    def _unreached(self) -> list[str]:
+        reached = {row.case for row in self.comparison.rows}
+        return [case for case in self.comparison.setup.cases if case not in reached]
 
     def _notes(self, row: Row) -> Iterator[str]:
         for provider in self.comparison.providers:

@@ -114,9 +114,8 @@ class Peer:
         return self.receive()
 
     def dismiss(self) -> None:
-        """Tell it to end, without waiting."""
-        if self._guard.stdin:
-            self._guard.stdin.close()
+        """End it, without waiting."""
+        self._guard.terminate()
 
     def close(self) -> None:
         self._stack.close()
@@ -188,9 +187,11 @@ def arena(lab: Lab, device: str) -> Iterator[Arena]:
     """Leaving ends every worker. Two timings at once would spoil each other, so other runs wait."""
     with lab.executor.hold_gpu(), lab.cache.scratch() as scratch, contextlib.ExitStack() as stack:
         opened = Arena(lab, device, scratch, stack)
-        yield opened
-        for peer in opened.peers:  # giving up a GPU takes a while, so they all start now
-            peer.dismiss()
+        try:
+            yield opened
+        finally:
+            for peer in opened.peers:  # giving up a GPU takes a while, so they all start now
+                peer.dismiss()
 
 
 @dataclass(frozen=True)
