@@ -60,7 +60,8 @@ from triage.worker.playback import Playback
 
 blobs, seconds = Path(sys.argv[1]), 0.0
 scratch = torch.empty(1 << 20, device="cuda")
-bind = lambda binary, tensors: cuda.Kernel((blobs / binary["code"]).read_bytes(), binary).bind(tensors, scratch)
+def bind(binary, tensors):
+    return cuda.Kernel((blobs / binary["code"]).read_bytes(), binary).bind(tensors, scratch)
 triton.testing.do_bench(scratch.zero_)
 for tape, end in json.loads(Path(sys.argv[2]).read_text()):
     steps = json.loads((blobs / tape).read_text())

@@ -126,7 +126,8 @@ def start_run(
     Without `reuse_finished` only an interrupted run goes on: for probes whose inputs cannot all be known.
     """
     values = request.model_dump(mode="json")
-    stem = f"{kind}-{digest(values)[:10]}"
+    # Defaults are left out, so that a field added later does not orphan a run that waits for a GPU.
+    stem = f"{kind}-{digest(request.model_dump(mode='json', exclude_defaults=True))[:10]}"
     with cache.lock(stem):
         numbers = [
             int(path.parent.name.rpartition("-")[2]) for path in cache.root.glob(f"runs/{stem}-*/run.json")

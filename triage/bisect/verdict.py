@@ -68,7 +68,7 @@ class Verdict:
         if subject and self.question.probes == ["correctness"] and not subject.has_cases and not self.results:
             return "a plain script has no reference, so only a GPU can compare its outputs"
         if self.findings.unclear:
-            return "sampling ended before every timing was clear of the threshold; change --budget or --threshold"
+            return "a timing was not clear of the threshold; change --budget or --threshold"
         if self.findings.untimed and self.question.wants("perf") and not self.bundle:
             return "the generated code differs, and could not be timed"
         return None

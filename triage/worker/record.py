@@ -96,7 +96,7 @@ def _stopped(error: BaseException) -> Json:
     since = frames[frames.index(own[-1]) :] if own else frames
     in_stand_in = any(frame.filename.endswith("worker/tape.py") for frame in since)
     if in_stand_in or frames[-1].filename.startswith(LIBRARIES[2]) or any(w in str(error) for w in words):
-        reason = f"Recording stopped at {place}, which may need a real GPU ({result['signature']}). Use --live there."
+        reason = f"Recording stopped at {place} ({result['signature']}). On a GPU, use --live."
         return result | untestable(reason)
     return result
 

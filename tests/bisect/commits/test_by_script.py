@@ -11,6 +11,7 @@ import pytest
 
 from tests.toyrepo import BROKEN, MENDED, ToyRepo, front, library
 
+pytestmark = pytest.mark.once
 CHECK = "import toy; assert toy.value() < 150, f'value is {toy.value()}'"
 
 

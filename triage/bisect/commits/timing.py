@@ -44,7 +44,7 @@ def _contest(journal: Journal, case: str, stretches: Sequence[Stretch]) -> perf.
     for sha in (good_end, *(sha for stretch in stretches for sha in stretch.ends)):
         recording = journal.observed[sha].recording
         launch = recording.launch(case) if recording else None
-        name = launch and contender_id(journal.question, sha, launch)
+        name = contender_id(journal.question, sha, launch) if launch else None
         if recording and launch and (contender := perf.contender(recording, launch, name)):
             contenders[sha] = contender
     timed = (stretch.ends for stretch in stretches if isinstance(stretch.lead, Times))
