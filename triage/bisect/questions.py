@@ -56,7 +56,7 @@ def ask(
     return Question(
         subject=subject,
         command=command,
-        command_content=digest([file_digest(Path(word)) for word in command[1:] if _is_file(word)]),
+        command_content=_content(command[1:] if script else command),
         typed=[*named, *(["--", *words] if words else [])],
         probes=[probe for probe in PROBES if probe in probes],
         target=choose_target(lab).name,
@@ -71,6 +71,12 @@ def ask(
         repeat=repeat,
         environment=describe_environment(lab),
     )
+
+
+def _content(words: Sequence[str]) -> str:
+    """A hash of the files that the words name, so that a run does not go on with an edited probe."""
+    names = (word.partition("::")[0] for word in words)  # pytest's FILE::TEST
+    return digest([file_digest(Path(name)) for name in names if _is_file(name)])
 
 
 def _is_file(word: str) -> bool:
