@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from pydantic import BaseModel, ValidationError
@@ -21,6 +20,7 @@ from triage.cache import Cache
 from triage.errors import TriageError, Untestable
 from triage.files import digest, file_digest, write_atomic
 from triage.progress import Progress
+from triage.reports.text import without_credentials
 
 _PIP_DEFAULT_INDEX = "https://pypi.org/simple"
 _FRESH_SECONDS = 3600
@@ -41,11 +41,6 @@ class _Listing(BaseModel):
     sources: str
     fetched: float
     wheels: list[Wheel]
-
-
-def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 class Index:

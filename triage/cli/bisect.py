@@ -14,8 +14,8 @@ from triage.cli import options
 from triage.cli.output import progress
 from triage.cli.presenting import View, present
 from triage.config import load_settings
-from triage.history.repository import without_credentials
 from triage.probes.lab import Lab
+from triage.reports.text import without_credentials
 
 
 class Find(str, Enum):

@@ -17,6 +17,7 @@ from triage.config import Settings, Table, load_settings
 from triage.errors import BadInput, did_you_mean
 from triage.files import write_atomic
 from triage.reports.render import check_templates
+from triage.reports.text import counted, without_credentials
 from triage.suites import annotate as annotations
 from triage.suites.findings import CONFIDENCES, RULES, Finding
 from triage.suites.layout import Suite, comma_list, find_suite, select
@@ -129,7 +130,7 @@ def review_json(found: reader.Review) -> dict[str, object]:
 
 
 def command_line() -> str:
-    return shlex.join(["triage", *sys.argv[1:]])
+    return shlex.join(["triage", *map(without_credentials, sys.argv[1:])])
 
 
 def _annotate(suite: Suite, findings: list[Finding], report: Path) -> int:
@@ -142,7 +143,7 @@ def _annotate(suite: Suite, findings: list[Finding], report: Path) -> int:
     for file in sure.keys() & set(suite.sources):
         summary = "suspected " + ", ".join(dict.fromkeys(finding.rule for finding in sure[file]))
         added += annotations.annotate(file, entries.get(file) or sure[file][0].function, summary, report)
-    tell(f"Added a TODO to {added} file{'s' * (added != 1)}.")
+    tell(f"Added a TODO to {counted(added, 'file')}.")
     return added
 
 
@@ -154,4 +155,4 @@ def _summarize(suite: Suite, findings: list[Finding], report: Path) -> None:
     counts = Counter(finding.confidence for finding in findings)
     levels = ", ".join(f"{counts[level]} {level}" for level in CONFIDENCES)
     shown = f" The first {_SHOWN} are above." if len(findings) > _SHOWN else ""
-    say(f"{len(findings)} finding{'s' * (len(findings) != 1)} ({levels}).{shown} Report: {report}", "bold")
+    say(f"{counted(len(findings), 'finding')} ({levels}).{shown} Report: {report}", "bold")

@@ -28,6 +28,7 @@ from triage.config import load_settings
 from triage.errors import BadInput, did_you_mean
 from triage.files import write_atomic
 from triage.probes.lab import UNTESTABLE_EXIT_STATUS, Lab
+from triage.reports.text import counted
 from triage.runs import Run
 from triage.suites import annotate as annotations
 from triage.suites.junit import junit as as_junit
@@ -190,7 +191,7 @@ def _annotate(suite: Suite, rows: list[Row], report: Path) -> int:
         if row.outcome in _FAILING:
             kernel = entries[row.name, row.framework]
             added += annotations.annotate(kernel.file, kernel.entry, f"{row.outcome} ({row.cause})", report)
-    tell(f"Added a TODO to {added} file{'s' * (added != 1)}.")
+    tell(f"Added a TODO to {counted(added, 'file')}.")
     return added
 
 

@@ -13,6 +13,7 @@ from triage.explain.study import judges_of
 from triage.explain.timing import timings_by_case, untimed_contests
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.perf import Results, load_results
+from triage.reports.text import counted
 from triage.runs import Run
 
 
@@ -60,7 +61,7 @@ class Verdict:
         if self.regressed:
             suspected = sum(finding.judge.symptom == "suspected" for finding in self.regressed)
             caveat = f" {suspected} suspected from generated code, not timed." if suspected else ""
-            return f"{len(self.regressed)} of {count} case{'s' * (count > 1)} regressed {span}.{caveat}"
+            return f"{len(self.regressed)} of {counted(count, 'case')} regressed {span}.{caveat}"
         if self.status == "needs-gpu":
             return f"No failure or suspected slowdown {span}. The code differs, and was not timed."
         if not any(finding.study.good.result.passed for finding in self.findings):

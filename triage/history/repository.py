@@ -10,9 +10,9 @@ from triage.cache import Cache
 from triage.errors import BadInput, TriageError, did_you_mean
 from triage.files import digest
 from triage.history.commits import LOG_OPTIONS, Commit, decode, encode, parse_log
+from triage.reports.text import without_credentials
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 _ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
 
 
@@ -30,10 +30,6 @@ class GitResult:
     def text(self) -> str:
         """The output, without its last newline. Invalid UTF-8 survives a trip back to git."""
         return decode(self.stdout).removesuffix("\n")
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
 
 
 def run_git(

@@ -9,6 +9,7 @@ _BLOCK_START = re.compile(r"^(?:[#+=-]|\d+[.)](?= |$))")
 # GitHub finds mentions and issue references after it has removed backslashes, so only a gap stops them.
 _REFERENCE = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|/(?:issues|pull)/(?=\d)", re.IGNORECASE)
 _GAP = "&#8203;"
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")  # up to the last @, since a password may hold one
 
 
 def plain(value: object) -> str:
@@ -18,6 +19,15 @@ def plain(value: object) -> str:
 
 def one_line(value: object) -> str:
     return " ".join(plain(value).split())
+
+
+def without_credentials(text: str) -> str:
+    """With the user and password of each URL left out."""
+    return _CREDENTIALS.sub("", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def markdown(value: object) -> str:

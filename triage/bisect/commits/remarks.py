@@ -7,13 +7,10 @@ from triage.bisect.commits.journal import Journal, span_key
 from triage.bisect.commits.leads import Lead, Outcomes, Resources
 from triage.bisect.commits.records import Span, Story
 from triage.bisect.commits.survey import Stretch, Survey
+from triage.reports.text import counted
 from triage.search.brackets import Ends
 
 _MOST_NAMED = 3
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def blame(changes: Sequence[Change], stories: Mapping[str, Story]) -> str:
@@ -35,7 +32,7 @@ def blame(changes: Sequence[Change], stories: Mapping[str, Story]) -> str:
 
 
 def unproven(stretch: Stretch) -> str:
-    place = f"{count(len(stretch.suspects), 'commit')} up to {stretch.ends[1][:10]}"
+    place = f"{counted(len(stretch.suspects), 'commit')} up to {stretch.ends[1][:10]}"
     if stretch.lead.evidence == "outcome":
         return f"Inconclusive: the script is too flaky to confirm a change in the {place}. Raise --repeat."
     return f"Inconclusive: the change over the {place} is too gradual or too noisy to lay on one."
@@ -145,7 +142,7 @@ def on_finding(journal: Journal, stretch: Stretch, change: Change) -> Iterator[s
     if stretch.remark == "merge-itself":
         yield "It is the merge itself: none of the commits that it merged shows the change alone."
     if untried := [sha for sha in change.suspects if sha not in journal.tested]:
-        yield f"{count(len(untried), 'suspect')} within the untestable run were not tried."
+        yield f"{counted(len(untried), 'suspect')} within the untestable run were not tried."
     for side in (journal.tested[sha] for sha in stretch.ends):
         if side.error:
             yield f"{side.commit[:10]} {side.error}. It was judged by a {side.origin} build."
@@ -164,7 +161,7 @@ def notes(journal: Journal, state: Survey) -> Iterator[str]:
         replaced = " and ".join(f"the {pin} pin ({name})" for pin, name in request.overridden_pins.items())
         yield f"The build settings override {replaced}, so every commit was built with the same."
         if moves:
-            yield f"The range moves a pin {count(moves, 'time')}; an overridden pin's effect is not seen."
+            yield f"The range moves a pin {counted(moves, 'time')}; an overridden pin's effect is not seen."
     if journal.doubt:
         place = journal.doubt.commit[:10]
         yield f"A reused or prebuilt wheel misled the search at {place}, so only source builds count."

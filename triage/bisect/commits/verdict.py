@@ -18,6 +18,7 @@ from triage.bisect.commits.survey import Stretch, Survey, survey
 from triage.bisect.table import result_of
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.records import Result, untestable
+from triage.reports.text import counted
 from triage.runs import Run
 
 
@@ -110,7 +111,7 @@ class Verdict:
         if self.is_unfinished:
             return "The search is not finished. Run its command again to go on."
         if self.state.untimed:
-            places = remarks.count(len(self.candidates), "place")
+            places = counted(len(self.candidates), "place")
             return f"Not timed yet: the generated code changes in {places}, and a GPU must tell the effect."
         if self.findings:
             return remarks.blame([finding.change for finding in self.findings], self.journal.stories)

@@ -1,0 +1,19 @@
+import sys
+
+import pytest
+
+from triage.cli.review import command_line
+from triage.reports.text import without_credentials
+
+
+@pytest.mark.parametrize("secret", ["token", "user:password", "me@example.org:p@ss"])
+def test_no_part_of_a_password_is_left(secret):
+    text = f"cannot read https://{secret}@example.org/@team/x; ask a@example.org"
+    assert without_credentials(text) == "cannot read https://example.org/@team/x; ask a@example.org"
+
+
+def test_the_command_in_a_suites_report_has_no_password(monkeypatch):
+    monkeypatch.setattr(
+        sys, "argv", ["triage", "sweep", "--index-url", "https://me:secret@example.org/simple"]
+    )
+    assert command_line() == "triage sweep --index-url https://example.org/simple"
