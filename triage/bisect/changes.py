@@ -11,7 +11,7 @@ from triage.search.codegen import Suspicion, suspect
 from triage.search.ratios import Ratio
 from triage.search.scan import Step, steps
 
-_PLACES = {"script": "", "compiler": "", "gpu": " on the GPU", "interpreter": " in the interpreter"}
+PLACES = {"script": "", "compiler": "", "gpu": " on the GPU", "interpreter": " in the interpreter"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _outcome_changes(row: Row, order: Sequence[str]) -> Iterator[Change]:
         old, new = known[step.before], known[step.after]
         if old.passed != new.passed:
             failure = new if old.passed else old
-            summary = f"{old.outcome} to {new.outcome}{_PLACES[row.where]}: {failure.signature}"
+            summary = f"{old.outcome} to {new.outcome}{PLACES[row.where]}: {failure.signature}"
             kind: Literal["regression", "fix"] = "regression" if old.passed else "fix"
             yield Change(row.case, kind, *_span(step), "outcome", summary, signature=failure.signature)
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from triage.explain.records import Parting, Site
 from triage.probes.records import Binary
-from triage.targets import Target
+from triage.targets import MAX_THREADS_PER_BLOCK, Target
 
 _REGISTER_FILE = 65536
 _MAX_REGISTERS = 255
 _MIN_REGISTERS = 24
-_MAX_THREADS = 1024
 
 
 def candidates(good: Binary, bad: Binary, parting: Parting | None, target: Target) -> list[dict[str, int]]:
@@ -21,7 +20,9 @@ def candidates(good: Binary, bad: Binary, parting: Parting | None, target: Targe
     threads = bad.threads or good.threads
     caps = _register_caps(good, bad, threads) if has_caps else ()
     warps = [
-        n // target.warp_size for n in (threads * 2, threads // 2) if target.warp_size <= n <= _MAX_THREADS
+        n // target.warp_size
+        for n in (threads * 2, threads // 2)
+        if target.warp_size <= n <= MAX_THREADS_PER_BLOCK
     ]
     return [
         *({"maxnreg": cap} for cap in dict.fromkeys(caps)),

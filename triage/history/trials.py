@@ -96,7 +96,7 @@ class QuickTrials:
 
 class GitTrials:
     def __init__(self, history: History, sandbox: Sandbox, base: str) -> None:
-        self._history, self._sandbox, self._base = history, sandbox, base
+        self._history, self._sandbox = history, sandbox
         self._results: dict[tuple[int, ...], Picked] = {(): Picked(base)}
 
     def pick(self, commits: Sequence[int]) -> Picked:

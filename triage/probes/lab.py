@@ -32,9 +32,9 @@ from triage.worker import channel
 
 MAX_CRASHES = 40
 UNTESTABLE_EXIT_STATUS = 125
+WORKER = Path(channel.__file__).with_name("__main__.py")
 
 _FIND_GPU_SECONDS = 120  # a short job starts sooner in a queue
-_WORKER = Path(channel.__file__).with_name("__main__.py")
 _SHELL_CRASHES = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)}
 
 
@@ -202,7 +202,7 @@ class Lab:
         folder.mkdir(exist_ok=True)
         (folder / channel.EVENTS).write_text("")
         (folder / "job.json").write_text(json.dumps({"module": module, "arguments": arguments}))
-        command = self.command(build, [self.python.path, str(_WORKER), str(folder)], scratch, **options)
+        command = self.command(build, [self.python.path, str(WORKER), str(folder)], scratch, **options)
         done = self.run(command)
         attempt = Worked(events=list(_read_events(folder / channel.EVENTS)))
         worked.events += attempt.events

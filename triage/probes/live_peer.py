@@ -19,16 +19,15 @@ from triage import process
 from triage.builds.build import Build
 from triage.errors import Untestable
 from triage.probes import correctness, perf
-from triage.probes.lab import Lab, judge
+from triage.probes.lab import WORKER, Lab, judge
 from triage.probes.records import Device, Recording, Result, untestable
 from triage.runs import Record, Run
 from triage.search.ratios import FIRST_LOOK, MAX_ROUNDS, paired_ratio
-from triage.worker import channel, live_link
+from triage.worker import live_link
 
 # "cpu" rehearses live work in the interpreter, for tests. Its times are labelled as not a GPU's.
 REHEARSAL_VARIABLE = "TRIAGE_TEST_DEVICE"
 
-_WORKER = Path(channel.__file__).with_name("__main__.py")
 _MARK = live_link.MARK.encode()
 
 Json = dict[str, Any]
@@ -174,7 +173,7 @@ class Arena:
             env |= correctness.INTERPRETER_ENV
             numpy = correctness.interpreter_requirements(lab, build) if build else []
         try:
-            words = [lab.python.path, str(_WORKER), str(folder)]
+            words = [lab.python.path, str(WORKER), str(folder)]
             command = lab.command(build, words, scratch, env=env, requirements=numpy)
         except Untestable as reason:
             raise Ended(untestable(reason)) from reason

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, Protocol
 
-from triage.bisect.changes import suspect_launch
+from triage.bisect.changes import PLACES, suspect_launch
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.records import Route
 from triage.bisect.observe import matching
@@ -19,7 +19,6 @@ from triage.search.speeds import Speeds, Timings
 from triage.search.tallies import Tally, read_tallies, runs_to_confirm
 
 _NUMBER = re.compile(r"(?<!exit status )(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?![\w.])")
-_PLACES = {"script": "", "compiler": "", "gpu": " on the GPU", "interpreter": " in the interpreter"}
 
 
 class Figures(NamedTuple):
@@ -110,7 +109,7 @@ class Outcomes:
         if any(0 < len(failed) < len(side) for failed, side in zip(failures, sides, strict=True)):
             old, new = (f"{len(failed)} of {len(side)}" for failed, side in zip(failures, sides, strict=True))
             return Figures(f"{old} runs fail, then {new}: {failure.signature}", signature=failure.signature)
-        summary = f"{sides[0][0].outcome} to {sides[1][0].outcome}{_PLACES[self.where]}: {failure.signature}"
+        summary = f"{sides[0][0].outcome} to {sides[1][0].outcome}{PLACES[self.where]}: {failure.signature}"
         return Figures(summary, signature=failure.signature)
 
     @property

@@ -9,8 +9,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from triage.errors import BadInput
 from triage.files import read_text
+from triage.probes.records import Outcome
 from triage.suites.findings import Framework
-from triage.suites.sweep.diagnose import Outcome
 from triage.suites.sweep.verdicts import Row, Run
 
 MAX_SWEEP_BYTES = 256 << 20

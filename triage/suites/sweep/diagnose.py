@@ -1,13 +1,12 @@
 """From the observations of one precision to an outcome and its causes."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal
 
 from pydantic import BaseModel
 
+from triage.probes.records import Outcome
 from triage.suites.sweep.records import Error, Observation, Site, Trial
 
-Outcome = Literal["pass", "fail", "crash", "timeout", "untestable"]
 # From the worst to the best.
 OUTCOMES: tuple[Outcome, ...] = ("crash", "timeout", "fail", "untestable", "pass")
 _ROUNDING = 1e-2  # larger relative errors are not put down to rounding without an experiment

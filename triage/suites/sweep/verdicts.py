@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from triage.probes.records import Outcome
 from triage.suites.findings import Finding, Framework
-from triage.suites.sweep.diagnose import OUTCOMES, Diagnosis, Outcome, diagnose
+from triage.suites.sweep.diagnose import OUTCOMES, Diagnosis, diagnose
 from triage.suites.sweep.records import KernelRecord, Observation, Site, SweepRecord
 
 

@@ -10,8 +10,8 @@ from triage.suites.review.rules.context import Context
 from triage.suites.review.tiles import FILLED, lanes, loads_behind, pointee_type, written_type
 from triage.suites.review.traces import Hit, Launch
 from triage.suites.review.values import Site, Value, number, walk
+from triage.targets import MAX_THREADS_PER_BLOCK
 
-MAX_THREADS = 1024
 MAX_TILE_ELEMENTS = 1 << 20
 Shape = list[Value]
 Problem = tuple[Confidence, str]
@@ -59,8 +59,8 @@ class _Limits:
 
     def broken_by(self, config: Config) -> Iterator[Problem]:
         threads = config.num_warps * self._target.warp_size
-        if threads > MAX_THREADS:
-            yield "high", f"over {MAX_THREADS} threads in a program"
+        if threads > MAX_THREADS_PER_BLOCK:
+            yield "high", f"over {MAX_THREADS_PER_BLOCK} threads in a program"
         if not _is_power_of_two(config.num_warps):
             yield "high", "`num_warps` is not a power of two"
         key = repr(config.kwargs), config.num_stages  # many configs differ only in their warps
