@@ -20,7 +20,7 @@ class Jax:
         try:
             self._jax = importlib.import_module("jax")
         except ImportError as error:
-            raise CannotProbe("JAX is not installed; `pip install 'triton-triage[jax]'` adds it") from error
+            raise CannotProbe("JAX is not installed; `pip install jax` adds it") from error
         self._jax.config.update("jax_enable_x64", x64)
 
     def send(self, array: Any) -> Any:
