@@ -2,21 +2,14 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
+from tests.waiting import wait_for
 from triage.process import KEPT_OUTPUT_BYTES, Command, in_parallel, run
 
 DAEMON = "setsid sleep 300 & echo $! > pid"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_gone(pid_file):
@@ -32,9 +25,9 @@ def test_nothing_outlives_the_command(tmp_path, rest, exceeded):
 def test_nothing_outlives_a_killed_triage(tmp_path):
     code = f"from triage.process import *; run(Command(['sh', '-c', '{DAEMON}; sleep 300']))"
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, start_new_session=True) as parent:
-        wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
         os.killpg(parent.pid, signal.SIGKILL)
-    wait_until(lambda: is_gone(tmp_path / "pid"))
+    wait_for(lambda: is_gone(tmp_path / "pid"), seconds=20)
 
 
 def test_flood_keeps_the_start_and_the_end():
@@ -57,7 +50,7 @@ def test_missing_program_is_a_result():
 def test_an_error_ends_the_other_commands(tmp_path):
     def work(fails):
         if fails:
-            wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+            wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
             raise KeyError
         run(Command(["sh", "-c", DAEMON + "; sleep 300"], cwd=tmp_path))
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.executors.cluster import is_alive, lines, slurm, wait_for
+from tests.executors.cluster import lines, slurm
 from tests.toyrepo import ToyRepo, library
+from tests.waiting import is_alive, wait_for
 
 pytestmark = pytest.mark.once
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.executors.cluster import is_alive, lines, slurm, wait_for
+from tests.executors.cluster import lines, slurm
+from tests.waiting import is_alive, wait_for
 from triage.errors import BadInput, TriageError
 from triage.executors.slurm import node
 from triage.probes import perf

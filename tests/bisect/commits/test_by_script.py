@@ -1,15 +1,14 @@
 """`triage bisect` on generated repositories, through real wheel builds."""
 
-import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.toyrepo import BROKEN, MENDED, ToyRepo, front, library
+from tests.waiting import is_alive, wait_for
 
 pytestmark = pytest.mark.once
 CHECK = "import toy; assert toy.value() < 150, f'value is {toy.value()}'"
@@ -276,31 +275,16 @@ def test_a_kill_in_mid_build_loses_only_that_build(repo, bisect, tmp_path, numbe
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        wait_until(lambda: culprit in repo.built())
+        wait_for(lambda: culprit in repo.built())
         process.send_signal(number)
     builder = int(repo.build_log.read_text().split()[-1])
-    wait_until(lambda: not is_alive(builder))
+    wait_for(lambda: not is_alive(builder))
     hold.unlink()
     ran = bisect(repo.first, bad)
     assert (blamed(ran), ran.json["builds"]) == ([("regression", [culprit])], 1)
     assert repo.built() == [repo.first, bad, culprit, culprit]
     assert repo.git("worktree", "list").count("\n") == 0
     assert not list((tmp_path / "cache/scratch").iterdir())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize(
