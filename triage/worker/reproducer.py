@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from triage.worker import versions
+from triage.worker.case_names import tensors_of
 from triage.worker.channel import CannotProbe, Json
 from triage.worker.launches import Call
 from triage.worker.reproducer_source import Source, Unwritable
@@ -77,7 +77,7 @@ class _Inputs:
         self._source, self._tape = source, tape
         self._variables: dict[str, str] = {}
         self._views: dict[int, set[str]] = defaultdict(set)
-        for view in map(tape.view, _tensors(list(bound.values()))):
+        for view in map(tape.view, tensors_of(bound).values()):
             self._views[view["storage"]].add(str(view))
 
     def spell(self, name: str, value: Any) -> str:
@@ -145,11 +145,3 @@ class _Inputs:
                 with unrecorded():
                     return values.to(torch.int64)
         return None
-
-
-def _tensors(values: Any) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _tensors(value)
-        elif isinstance(tensor := getattr(value, "base", value), torch.Tensor):
-            yield tensor
