@@ -2,7 +2,7 @@
 
     python scripts/bench_launches.py [--launches 100] [--good 3.8.0] [--bad 3.9.0]
 
-It scans a script with that many distinct launches, each feeding the next, and then one with ten times as many.
+It scans a script with that many distinct launches, each feeding the next, then one with ten times as many.
 """
 
 import argparse

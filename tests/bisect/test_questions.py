@@ -18,3 +18,23 @@ def test_an_edited_probe_is_another_question(tmp_path, monkeypatch, words):
         assert ask(lab, words=words) == first
         probe.write_text("exit 1")
         assert ask(lab, words=words) != first
+
+
+@pytest.mark.parametrize("words", [["python", "tests/check.py"], ["python", "-m", "pytest", "tests"]])
+def test_an_edited_helper_or_a_triton_variable_is_another_question(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/check.py").write_text("import helper")
+    with Lab(load_settings(), Silent()) as lab:
+        first = ask(lab, words=words)
+        (tmp_path / "tests/helper.py").write_text("LIMIT = 2")
+        second = ask(lab, words=words)
+        monkeypatch.setenv("TRITON_INTERPRET", "1")
+        assert first != second != ask(lab, words=words)
+
+
+def test_a_secret_is_not_saved_or_shown():
+    with Lab(load_settings(), Silent(), env=["HF_TOKEN=hunter2", "SIZE=3"]) as lab:
+        question = ask(lab, words=["true"])
+    assert "hunter2" not in question.model_dump_json()
+    assert "--env=SIZE=3" in question.command_line()

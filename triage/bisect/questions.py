@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
-from triage.bisect.request import PROBES, Environment, Question
+from triage.bisect.request import HIDDEN, PROBES, Environment, Question
 from triage.errors import BadInput, did_you_mean
 from triage.files import digest, file_digest
 from triage.probes.codegen import autotune_cap, choose_target
-from triage.probes.lab import Lab
+from triage.probes.lab import Lab, triton_variables
 from triage.probes.live import require_device
 from triage.probes.script import check_command, script_command
 from triage.probes.subjects import find_subject
+
+_MAX_MODULES = 5000
+_SECRET = re.compile("TOKEN$|SECRET|PASSWORD|CREDENTIAL|_KEY$", re.IGNORECASE)
 
 
 def describe_environment(lab: Lab) -> Environment:
@@ -20,7 +24,7 @@ def describe_environment(lab: Lab) -> Environment:
         python_version=lab.python.version,
         torch=lab.python.packages.get("torch"),
         requirements=lab.requirements,
-        variables=[f"{name}={value}" for name, value in lab.env.items()],
+        variables=[f"{name}={HIDDEN if _SECRET.search(name) else value}" for name, value in lab.env.items()],
         gpu=lab.gpu.name if lab.gpu else None,
     )
 
@@ -56,7 +60,7 @@ def ask(
     return Question(
         subject=subject,
         command=command,
-        command_content=_content(command[1:] if script else command),
+        command_content=_content(command[1:] if script else command) if command else "",
         typed=[*named, *(["--", *words] if words else [])],
         probes=[probe for probe in PROBES if probe in probes],
         target=choose_target(lab).name,
@@ -74,14 +78,22 @@ def ask(
 
 
 def _content(words: Sequence[str]) -> str:
-    """A hash of the files that the words name, so that a run does not go on with an edited probe."""
-    names = (word.partition("::")[0] for word in words)  # pytest's FILE::TEST
-    return digest([file_digest(Path(name)) for name in names if _is_file(name)])
+    """A hash of what a command is likely to read, so that a run does not go on with an edited probe.
+
+    That is the files that the words name, the Python files beside them or in a named folder, the
+    current folder, and Triton's variables.
+    """
+    paths = [Path(name) for word in words if _exists(name := word.partition("::")[0])]  # pytest's FILE::TEST
+    beside = [module for path in paths if path.suffix == ".py" for module in path.parent.glob("*.py")]
+    below = [module for path in paths for module in islice(path.rglob("*.py"), _MAX_MODULES)]
+    modules = {str(module): module.stat().st_mtime_ns for module in beside + below if module.exists()}
+    files = [file_digest(path) for path in paths if path.is_file()]
+    return digest(files, modules, Path.cwd(), triton_variables())
 
 
-def _is_file(word: str) -> bool:
+def _exists(word: str) -> bool:
     try:
-        return Path(word).is_file()
+        return bool(word.strip("/")) and Path(word).exists()
     except OSError:  # too long for a name: the text of `python -c`, say
         return False
 

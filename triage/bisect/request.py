@@ -10,6 +10,7 @@ from triage.probes.records import Subject
 from triage.runs import Record
 
 Probe = Literal["correctness", "codegen", "perf"]
+HIDDEN = "..."
 PROBES: tuple[Probe, ...] = ("correctness", "codegen", "perf")
 
 
@@ -20,6 +21,11 @@ class Environment(Record):
     requirements: list[str] = Field(default_factory=list)
     variables: list[str] = Field(default_factory=list)
     gpu: str | None = None
+
+    @property
+    def reusable_variables(self) -> list[str]:
+        """Without the secrets, whose values were not saved."""
+        return [variable for variable in self.variables if not variable.endswith(f"={HIDDEN}")]
 
 
 class Question(Record):

@@ -12,9 +12,8 @@ from triage.bisect.request import Question, ScanRequest
 from triage.bisect.table import overall
 from triage.builds.build import Build
 from triage.builds.releases import as_version
-from triage.builds.revisions import INSTALLED, Prebuilt
+from triage.builds.revisions import Prebuilt
 from triage.errors import BadInput
-from triage.files import file_digest
 from triage.probes import perf
 from triage.probes.bundles import write_bundle
 from triage.probes.lab import Lab
@@ -39,12 +38,8 @@ def plan_scan(
         if older
         else [name for name in _between(prebuilt, revisions[0], revisions[-1]) if name not in revisions]
     )
-    wheels = {name: _content(prebuilt, name) for name in revisions if not as_version(name)}
+    wheels = {name: prebuilt.content(name) for name in revisions if not as_version(name)}
     return ScanRequest(question=question, revisions=revisions, passed_over=passed_over, wheels=wheels)
-
-
-def _content(prebuilt: Prebuilt, name: str) -> str:
-    return prebuilt.get(name).key if name == INSTALLED else file_digest(Path(name))
 
 
 def _default_range(prebuilt: Prebuilt, newest: str | None) -> list[str]:

@@ -11,7 +11,7 @@ from triage.builds.python import Python
 from triage.builds.releases import Releases, as_version
 from triage.cache import Cache
 from triage.errors import BadInput, Untestable
-from triage.files import digest
+from triage.files import digest, file_digest
 
 INSTALLED = "installed"
 
@@ -58,6 +58,10 @@ class Prebuilt:
             return Build(name, digest(stamps), None)
         self._check_fits(Path(name))
         return unpack_wheel(self._cache, name, Path(name))
+
+    def content(self, name: str) -> str:
+        """A hash of a wheel file or of `installed`, which can change under one name."""
+        return self.get(name).key if name == INSTALLED else file_digest(Path(name))
 
     def _check_fits(self, wheel: Path) -> None:
         try:

@@ -74,7 +74,7 @@ class Checking:
             settings = settings.model_copy(update=kept)
             requirements, env = (
                 requirements or asked.environment.requirements,
-                [*asked.environment.variables, *env],
+                [*asked.environment.reusable_variables, *env],
             )
         wishes = Wishes(named, bisected, table.max_trials, self.results, self.bundle)
         with (

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from triage.bisect.questions import ask
 from triage.builds.releases import as_version
@@ -10,7 +9,6 @@ from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED, is_prebuilt
 from triage.compare.records import EAGER, MODES, PASSES, PROVIDERS, TRITON, CompareRequest, Provider
 from triage.errors import BadInput, did_you_mean
-from triage.files import file_digest
 from triage.probes.lab import Lab
 from triage.probes.records import Subject
 from triage.probes.subjects import find_subject
@@ -73,7 +71,7 @@ def plan(lab: Lab, revisions: Revisions, wishes: Wishes) -> CompareRequest:
         question=question,
         revisions=[each.name for each in tritons],
         wheels={
-            name: _content(revisions, name) for name in names if is_prebuilt(name) and not as_version(name)
+            name: lab.prebuilt.content(name) for name in names if is_prebuilt(name) and not as_version(name)
         },
         subjects=subjects,
         providers=tritons + (wanted if subjects[0].has_cases else []),
@@ -83,10 +81,6 @@ def plan(lab: Lab, revisions: Revisions, wishes: Wishes) -> CompareRequest:
         moving_inputs=wishes.moving_inputs,
         typed=wishes.typed,
     )
-
-
-def _content(revisions: Revisions, name: str) -> str:
-    return revisions.get(name).key if name == INSTALLED else file_digest(Path(name))
 
 
 def _tritons(subjects: list[Subject], revisions: list[str]) -> list[Provider]:

@@ -97,10 +97,8 @@ class Lab:
         """Changes with everything but the revision and the subject that can change a probe's result."""
         package = Path(triage.__file__).parent
         sources = [*package.glob("worker/*.py"), package / "targets.py", package / "signatures.py"]
-        knobs = re.compile("TRITON_|MLIR_|LLVM_|DISABLE_|PTXAS_|AMDGCN_|PYTHONPATH$")
-        variables = {name: value for name, value in os.environ.items() if knobs.match(name)}
         code = [path.read_text() for path in sorted(sources)]
-        return digest(self.python.key, self.requirements, variables | self.env, code)
+        return digest(self.python.key, self.requirements, triton_variables() | self.env, code)
 
     @functools.cached_property
     def gpu(self) -> Device | None:
@@ -213,6 +211,12 @@ class Lab:
         if result.outcome == "timeout" and step:
             result = result.model_copy(update={"detail": f"It was working on {step}."})
         return step, result
+
+
+def triton_variables() -> dict[str, str]:
+    """The exported variables that change what Triton does."""
+    knobs = re.compile("TRITON_|MLIR_|LLVM_|DISABLE_|PTXAS_|AMDGCN_|PYTHONPATH$")
+    return {name: value for name, value in os.environ.items() if knobs.match(name)}
 
 
 def judge(command: process.Command, done: process.Completed, more_stderr: str = "") -> Result:

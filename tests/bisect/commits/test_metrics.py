@@ -13,6 +13,7 @@ from triage.bisect.commits.metrics import read_number, sample
         ("1.5e-3", None, 0.0015),
         ("sizes 4096,.25", None, 0.25),
         ("step 3\ntime: nan\n", None, None),
+        ("time: nan ms (n=100)", None, None),
         ("nothing", None, None),
         ("TFLOPS: 1\nTFLOPS: 640 on 8 GPUs", r"TFLOPS: (\S+)", 640),
         ("took 3", r"TFLOPS: (\S+)", None),

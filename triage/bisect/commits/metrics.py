@@ -24,10 +24,10 @@ def read_number(output: str, pattern: str | None) -> float | None:
         matches = list(re.finditer(pattern, output, re.MULTILINE))
         output = (matches[-1][1 if matches[-1].re.groups else 0] or "") if matches else ""
     for line in reversed(output.splitlines()):
+        if _NOT_A_NUMBER.search(line):  # any number beside it is a count or a size, not the result
+            break
         if numbers := _NUMBER.findall(line):
             return float(numbers[-1].replace(",", ""))
-        if _NOT_A_NUMBER.search(line):
-            break
     return None
 
 
