@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 import uuid
 from pathlib import Path
@@ -144,7 +145,9 @@ def test_saved_recording_is_used_until_an_imported_module_changes(record, write,
         open({str(tmp_path / "runs")!r}, "a").write("x")
         run(torch.ones(sizes.N, device="cuda"))
     """)
-    assert record(path) == record(path)
+    first = record(path)
+    with tempfile.NamedTemporaryFile():
+        assert record(path) == first
     (tmp_path / "sizes.py").write_text("N = 128")
     assert record(path).launches[0].case == "add 128 fp32"
     assert (tmp_path / "runs").read_text() == "xx"

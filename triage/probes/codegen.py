@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,7 @@ def _stamps(paths: list[str], cache: Path) -> dict[str, str | None]:
             status = path.stat()
         except OSError:
             return None
-        return f"{status.st_size} {status.st_mtime_ns}"
+        # Making a temporary file opens its folder, whose time says nothing about the script.
+        return None if stat.S_ISDIR(status.st_mode) else f"{status.st_size} {status.st_mtime_ns}"
 
     return {path: stamp(Path(path)) for path in paths if not path.startswith(f"{cache}/")}
