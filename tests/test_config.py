@@ -17,6 +17,7 @@ TEXT = '# café\nthreshold = "2.5%"\ncache-cap = "1.5 GB"\ntemplates = "mine"\nj
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
         TEXT.encode("utf-16-le"),
         TEXT.encode("cp1252"),
+        TEXT.replace(" = ", "\xa0=\xa0").encode(),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
     ],

@@ -107,8 +107,11 @@ def _find_file(config: Path | None) -> Path | None:
 
 
 def _parse(file: Path) -> dict[str, Any]:
+    # Text that was copied from a web page has no-break spaces around its keys.
+    before_value = re.compile(r"^[^=\n]*(?:=[ \t\xa0]*)?", re.MULTILINE)
+    text = before_value.sub(lambda match: match[0].replace("\xa0", " "), read_text(file, limit=1 << 20))
     try:
-        return dict(tomllib.loads(read_text(file, limit=1 << 20)))
+        return dict(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{file} is not valid TOML: {error}. Correct that line.") from error
 

@@ -30,10 +30,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install the project, with its Triton and a torch for the CPU
-        run: |
-          pip install torch --index-url https://download.pytorch.org/whl/cpu
-          pip install numpy .
+      - name: Install the project, with its Triton and a torch (a CPU build is enough)
+        run: pip install torch numpy .
       - uses: ./.triage
         with:
           args: >-

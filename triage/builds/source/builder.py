@@ -10,7 +10,7 @@ from pathlib import Path
 from triage.builds.build import Build
 from triage.builds.source import reuse
 from triage.builds.source.logs import BuildError, first_error
-from triage.builds.source.prebuilt import Prebuilt
+from triage.builds.source.prebuilt import CommitWheels
 from triage.builds.source.recipe import Recipe
 from triage.builds.source.sources import (
     Sources,
@@ -53,7 +53,7 @@ class SourceBuilder:
         self.recipe = Recipe.load(settings, **flags)
         self.builds = 0  # started by this builder
         self._repository, self._cache, self._progress = repository, cache, progress or Silent()
-        self._prebuilt = Prebuilt(self.recipe, settings, cache, self._progress)
+        self._prebuilt = CommitWheels(self.recipe, settings, cache, self._progress)
         self._executor = open_executor(settings, cache, self._progress)
         self._counting = threading.Lock()
 

@@ -29,7 +29,7 @@ class Offer:
     fetch: Callable[[Path], object]
 
 
-class Prebuilt:
+class CommitWheels:
     def __init__(self, recipe: Recipe, settings: Settings, cache: Cache, progress: Progress) -> None:
         self._recipe, self._settings, self._cache, self._progress = recipe, settings, cache, progress
 
