@@ -67,7 +67,7 @@ def test_what_was_not_measured_alike_is_shown(cli, tmp_path):
 
 
 def test_results_of_real_gpus_still_open_and_merge(tmp_path):
-    files = sorted(map(str, (Path(__file__).parents[2] / "docs/reports").glob("layer-norm-h*.results.json")))
+    files = sorted(map(str, (Path(__file__).parents[1] / "stored/v1").glob("compare-*.results.json")))
     merged = load_merged(start_merge(Cache(tmp_path), files))
     assert merged.to_eager("forward 4096x5003 fp32", "installed", "NVIDIA H200") == pytest.approx(
         0.39, abs=0.01
