@@ -176,7 +176,7 @@ def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):
     (tmp_path / "jax.py").write_text("raise ModuleNotFoundError('jax')")
     ran = cli("sweep", bench.root, *FP32, "--json", "--env", f"PYTHONPATH={tmp_path}")
     assert (verdicts(ran), ran.code) == ({"right": ("untestable", "setup")}, 1)
-    assert "pip install '.\\[jax\\]'" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
+    assert "pip install jax" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
 
 
 @pytest.mark.parametrize(
