@@ -101,6 +101,7 @@ def test_a_bisect_gives_the_short_form(releases, cli, tmp_path):
     assert "not timed: `maxnreg=64`" in report
 
 
+@pytest.mark.triton
 def test_bad_input_is_refused(releases, cli):
     for arguments, words in (
         (("3.8.0", "3.9.0"), "--kernel"),

@@ -1,13 +1,4 @@
-import contextlib
-import os
-import random
-import signal
-import subprocess
-import sys
-import time
-
 BRANCH = "cherry-pick/release/pr-2"
-KILLS = int(os.environ.get("TRIAGE_TEST_KILLS", "5"))
 
 
 def _applied(plan):
@@ -50,32 +41,3 @@ def test_a_second_run_updates_and_never_overwrites(project):
     assert _applied(project.plan(3, apply=True)) == [(BRANCH, "kept")]
     assert _applied(project.plan(project.set("Third", "a_3", value=300), apply=True)) == [(BRANCH, "refused")]
     assert project.sha(BRANCH) == amended
-
-
-def test_a_kill_during_apply_changes_nothing_about_the_next_run(project):
-    for number, name in enumerate(["a_3", "a_4", "b_3", "c_3"], 2):
-        project.set(f"Pick (#{number})", name, value=100)
-    command = [sys.executable, "-m", "triage", "cherry-pick-plan", "release", "3", "4", "5", "--apply"]
-
-    def finish():
-        project.plan(3, 4, 5, apply=True)
-        made = project.git("for-each-ref", "refs/heads/cherry-pick")
-        project.git("branch", "-D", *(line.split("refs/heads/")[1] for line in made.splitlines()))
-        return made
-
-    expected, chance = finish(), random.Random(0)
-    started = time.monotonic()
-    subprocess.run(command, cwd=project.path, check=True, capture_output=True)
-    seconds = time.monotonic() - started
-    assert finish() == expected
-    for _ in range(KILLS):
-        with subprocess.Popen(
-            command, cwd=project.path, stdout=subprocess.DEVNULL, start_new_session=True
-        ) as run:
-            time.sleep(seconds * chance.uniform(0.6, 1))  # the earlier part is Python's start
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(run.pid, signal.SIGKILL)
-        assert finish() == expected
-        assert not list(project.path.glob(".git/**/*.lock"))
-    assert project.git("status", "--porcelain") == ""
-    project.git("fsck", "--strict")

@@ -5,6 +5,8 @@ from markdown_it import MarkdownIt
 
 from tests.picks.support import shas
 
+pytestmark = pytest.mark.once
+
 HOSTILE = (
     b'a|b `c` <script>x</script> @someone "]$(touch pwned) \xff\x1b[31m Fixes #12 (#2)'
     b"\n\ncloses #13 @team ```"

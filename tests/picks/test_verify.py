@@ -8,6 +8,8 @@ import pytest
 from tests.gitrepo import GitRepo
 from tests.toyrepo import ToyRepo, front, library
 
+pytestmark = pytest.mark.once
+
 PYTHON = shlex.quote(sys.executable)
 
 

@@ -12,6 +12,8 @@ from triage.errors import BadInput
 from triage.history.repository import Repository
 from triage.process import in_parallel
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def repo(tmp_path):
