@@ -44,7 +44,6 @@ def record(
     target: Target,
     *,
     env: Mapping[str, str] | None = None,
-    fresh: bool = False,
     worker: str = "record",
     **options: Any,
 ) -> Recording:
@@ -68,7 +67,7 @@ def record(
         (folder / "recording.json").write_text(recording.model_dump_json(exclude_none=True))
         (folder / "files.json").write_text(json.dumps(_stamps(worked.last("files"), lab.cache.root)))
 
-    key = digest(lab.key, build.key, worker, job, variables, run.id if fresh else None)
+    key = digest(lab.key, build.key, worker, job, variables)
     try:
         folder = _entry(lab, key, fill)
     except _NotKept as unkept:
