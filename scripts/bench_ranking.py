@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from triage.bisect.commits.journal import Journal
+from triage.bisect.commits.prior import RankingPrior
 from triage.builds.resolve import Revisions
 from triage.config import load_settings
-from triage.explain.prior import RankingPrior
 from triage.probes.lab import Lab
 from triage.progress import Silent
 from triage.runs import find_run

@@ -18,12 +18,12 @@ import time
 from pathlib import Path
 
 from triage import process
-from triage.bisect.verdict import load_verdict
 from triage.config import load_settings
 from triage.probes import perf
 from triage.probes.bundles import open_bundle
 from triage.probes.lab import Lab
 from triage.progress import Silent
+from triage.scan.verdict import load_verdict
 
 ROOT = Path(__file__).resolve().parent.parent
 

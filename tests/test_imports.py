@@ -12,12 +12,15 @@ PACKAGE = Path(__file__).parents[1] / "triage"
 # Lowest first. A part imports from its own layer and those before it. The longest matching name counts.
 LAYERS = (
     ("errors", "progress", "files", "guard", "process", "signatures", "targets", "case", "search"),
-    ("cache", "config", "runs", "reports.text", "reports.render"),
+    ("cache", "config", "runs", "reports"),
     ("worker", "history"),
     ("executors",),
     ("builds",),
     ("probes",),
-    ("bisect", "explain", "compare", "tune", "picks", "suites", "reports"),
+    ("scan", "suites"),
+    ("explain", "tune"),
+    ("bisect", "picks"),
+    ("compare",),
     ("cli", "__main__"),
 )
 # These run in the user's Python, which has none of triage's dependencies.
@@ -125,7 +128,7 @@ def test_imports_go_one_way():
     ("sources", "told"),
     [
         ({"builds.a": "def f():\n from triage.cli import options"}, "a higher layer"),
-        ({"history.a": "from triage.reports import plots", "reports.plots": ""}, "a higher layer"),
+        ({"history.a": "from triage.scan import table", "scan.table": ""}, "a higher layer"),
         ({"bisect.a": "import torch.fx"}, "imports torch"),
         ({"worker.a": "import pydantic"}, "in the user's Python"),
         ({"worker.a": "from triage.cache import Cache"}, "in the user's Python"),

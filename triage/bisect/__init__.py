@@ -1,1 +1,1 @@
-"""Finds the change: gathers observations over revisions, and draws the verdict from them."""
+"""Finds the change: among releases, among commits, or from the one into the other."""

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from triage.bisect import scan
 from triage.bisect.commits.records import KIND, CommitRequest, Span
 from triage.bisect.commits.spans import span_between, spans_of_releases
-from triage.bisect.request import Question
-from triage.bisect.verdict import load_verdict
 from triage.bisect.wishes import Wishes
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import is_prebuilt
@@ -16,6 +13,9 @@ from triage.explain.briefs import deepen_briefs
 from triage.probes.bundles import add_results, read_results
 from triage.probes.lab import Lab
 from triage.runs import Run, start_run
+from triage.scan import scan
+from triage.scan.request import Question
+from triage.scan.verdict import load_verdict
 
 
 def run_bisect(lab: Lab, revisions: Revisions, question: Question, wishes: Wishes) -> Run:
@@ -60,8 +60,8 @@ def _search_commits(
     scan: Run | None = None,
     notes: Sequence[str] = (),
 ) -> Run:
+    from triage.bisect.commits.prior import RankingPrior
     from triage.bisect.commits.search import CommitSearch  # a scan of releases starts faster without it
-    from triage.explain.prior import RankingPrior
 
     repository, builder = revisions.repository, revisions.builder
     request = CommitRequest(

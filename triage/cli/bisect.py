@@ -6,16 +6,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.bisect.questions import ask
 from triage.bisect.start import run_bisect
 from triage.bisect.wishes import DEFAULT_BUILD_AHEAD, Tactics, Wishes, read_metric
 from triage.builds.resolve import Revisions
 from triage.cli import options
+from triage.cli.groups import Output, Probing, Timing
 from triage.cli.output import progress
-from triage.cli.presenting import View, present
-from triage.config import load_settings
+from triage.cli.presenting import present
 from triage.probes.lab import Lab
 from triage.reports.text import without_credentials
+from triage.scan.questions import ask
 
 
 class Find(str, Enum):
@@ -75,58 +75,22 @@ def bisect(
     build_ahead: Annotated[
         int, Option(metavar="N", min=0, help="Builds that may be wasted to save a trip to a GPU.")
     ] = DEFAULT_BUILD_AHEAD,
-    target: options.Target = None,
-    threshold: options.Threshold = None,
-    budget: options.Budget = None,
-    flush: options.Flush = None,
     time_all: Annotated[
         bool, Option("--time-all", help="Time revisions with equal machine code too.")
     ] = False,
     live: Annotated[
         bool, Option("--live", help="Time through Triton's own launcher on this GPU, with launch overhead.")
     ] = False,
-    autotune: options.Autotune = None,
-    bundle: options.Bundle = None,
-    results: options.Results = None,
-    fresh: options.Fresh = False,
-    python: options.Python = None,
-    with_: options.With = None,
-    env: options.Env = None,
-    timeout: options.Timeout = None,
-    memory_limit: options.MemoryLimit = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = None,
-    offline: options.Offline = None,
-    index_url: options.IndexUrl = None,
-    distribution: options.Distribution = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    timing: Timing,
+    probing: Probing,
+    output: Output,
 ) -> None:
     """Find the Triton releases or commits at which a kernel broke, slowed down or was fixed."""
-    settings = load_settings(
-        config,
-        repo=repo,
-        target=target,
-        threshold=threshold,
-        budget=budget,
-        flush=flush,
-        autotune=autotune,
-        python=python,
-        timeout=timeout,
-        memory_limit=memory_limit,
-        jobs=jobs,
-        executor=executor,
-        offline=offline,
-        index_url=index_url,
-        distribution=distribution,
-        templates=templates,
-    )
-    view = View(json, out, settings.templates, fail_on_findings, bundle)
+    settings = output.settings(timing, probing, repo=repo)
+    view = output.view(settings, timing.bundle)
     wheels = [source if "://" in source else str(Path(source).absolute()) for source in wheels or ()]
-    named = {"good": good, "bad": bad, "find": "fix" if find is Find.fix else None, "config": config}
+    named = {"good": good, "bad": bad, "find": "fix" if find is Find.fix else None, "config": output.config}
     typed = [f"--{name}={value}" for name, value in named.items() if value]
     typed += [] if optimize is None else ["--optimize" if optimize else "--no-optimize"]
     typed += [f"--wheels={without_credentials(source)}" for source in wheels]
@@ -137,11 +101,11 @@ def bisect(
         typed=typed,
         any_failure=any_failure,
         metric=read_metric(metric and metric.value, metric_pattern, is_kernel=bool(kernel)),
-        results=results or (),
-        fresh=fresh,
-        tactics=Tactics(build_ahead, bundle, retry_builds=fresh),
+        results=timing.results or (),
+        fresh=probing.fresh,
+        tactics=Tactics(build_ahead, timing.bundle, retry_builds=probing.fresh),
     )
-    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+    with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         question = ask(
             lab,
             kernel=kernel,

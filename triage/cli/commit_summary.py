@@ -1,11 +1,11 @@
 """Shows a search over commits."""
 
+from triage.bisect.commits.report import write_report
 from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.cli.scan_summary import say_briefs, say_change
 from triage.explain.briefs import load_briefs
-from triage.reports.commits import write_report
 from triage.runs import Run
 
 _SHOWN = 12

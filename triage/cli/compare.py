@@ -8,13 +8,13 @@ from triage.builds.resolve import Revisions
 from triage.cache import Cache
 from triage.cli import options
 from triage.cli.compare_options import Cases
+from triage.cli.groups import Output, Probing, Timing
 from triage.cli.output import progress
-from triage.cli.presenting import View, present
+from triage.cli.presenting import present
 from triage.compare import measure
 from triage.compare.merge import start_merge
 from triage.compare.plan import Wishes, plan
 from triage.compare.records import KIND
-from triage.config import load_settings
 from triage.errors import BadInput
 from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
@@ -46,57 +46,21 @@ def compare(
     merge: Annotated[
         bool, Option("--merge", help="Merge the .results.json files of several machines.")
     ] = False,
-    flush: options.Flush = None,
     flush_sweep: Annotated[
         bool, Option("--flush-sweep", help="Also time with other sizes of flush.")
     ] = False,
     moving_inputs: Annotated[
         bool, Option("--moving-inputs", help="Let CUDA graphs copy their inputs on each call, as by default.")
     ] = False,
-    autotune: options.Autotune = None,
-    target: options.Target = None,
-    threshold: options.Threshold = None,
-    budget: options.Budget = None,
-    bundle: options.Bundle = None,
-    results: options.Results = None,
-    fresh: options.Fresh = False,
     repo: options.Repo = None,
-    python: options.Python = None,
-    with_: options.With = None,
-    env: options.Env = None,
-    timeout: options.Timeout = None,
-    memory_limit: options.MemoryLimit = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = None,
-    offline: options.Offline = None,
-    index_url: options.IndexUrl = None,
-    distribution: options.Distribution = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    timing: Timing,
+    probing: Probing,
+    output: Output,
 ) -> None:
     """Time a kernel under Triton revisions beside torch eager and torch.compile."""
-    settings = load_settings(
-        config,
-        repo=repo,
-        target=target,
-        threshold=threshold,
-        budget=budget,
-        flush=flush,
-        autotune=autotune,
-        python=python,
-        timeout=timeout,
-        memory_limit=memory_limit,
-        jobs=jobs,
-        executor=executor,
-        offline=offline,
-        index_url=index_url,
-        distribution=distribution,
-        templates=templates,
-    )
-    view = View(json, out, settings.templates, fail_on_findings, bundle)
+    settings = output.settings(timing, probing, repo=repo)
+    view = output.view(settings, timing.bundle)
     if merge and kernel:
         raise BadInput("--merge reads results and measures nothing. Leave out --kernel.")
     if merge:
@@ -104,13 +68,15 @@ def compare(
     wishes = Wishes(
         kernel or (), words or (), provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
     )
-    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+    with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
         request = plan(lab, revisions, wishes)
         # Without a GPU the run waits for a bundle's results. With one, a second call measures again.
-        with start_run(lab.cache, KIND, request, fresh=fresh, reuse_finished=not find_device(lab)) as run:
-            for path in results or ():
+        with start_run(
+            lab.cache, KIND, request, fresh=probing.fresh, reuse_finished=not find_device(lab)
+        ) as run:
+            for path in timing.results or ():
                 add_results(run, path)
-            measure.compare(lab, run, request, revisions.get, bundle)
+            measure.compare(lab, run, request, revisions.get, timing.bundle)
             run.finish()
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from triage.cli.output import say
-from triage.compare.outputs import Written
+from triage.reports.outputs import Written
 
 Cases = Annotated[
     list[str] | None,

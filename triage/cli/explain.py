@@ -4,15 +4,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.bisect.questions import ask
 from triage.builds.resolve import Revisions
 from triage.cli import options
+from triage.cli.groups import Output, Probing, Timing
 from triage.cli.output import progress
-from triage.cli.presenting import View, present
-from triage.config import load_settings
+from triage.cli.presenting import present
 from triage.errors import BadInput
 from triage.explain.explain import run_explain
 from triage.probes.lab import Lab
+from triage.scan.questions import ask
 
 
 def explain(
@@ -29,53 +29,17 @@ def explain(
     repo: Annotated[
         str | None, Option(metavar="PATH|URL", help="Triton's repository, to rank the commits in between.")
     ] = None,
-    target: options.Target = None,
-    threshold: options.Threshold = None,
-    budget: options.Budget = None,
-    flush: options.Flush = None,
-    autotune: options.Autotune = None,
-    bundle: options.Bundle = None,
-    results: options.Results = None,
-    fresh: options.Fresh = False,
-    python: options.Python = None,
-    with_: options.With = None,
-    env: options.Env = None,
-    timeout: options.Timeout = None,
-    memory_limit: options.MemoryLimit = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = None,
-    offline: options.Offline = None,
-    index_url: options.IndexUrl = None,
-    distribution: options.Distribution = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    timing: Timing,
+    probing: Probing,
+    output: Output,
 ) -> None:
     """Show where two revisions part, whose fault it is and a way round, and cut a reproducer."""
     if not kernel:
         raise BadInput("Name the kernel to explain with --kernel NAME|FILE.")
-    settings = load_settings(
-        config,
-        repo=repo,
-        target=target,
-        threshold=threshold,
-        budget=budget,
-        flush=flush,
-        autotune=autotune,
-        python=python,
-        timeout=timeout,
-        memory_limit=memory_limit,
-        jobs=jobs,
-        executor=executor,
-        offline=offline,
-        index_url=index_url,
-        distribution=distribution,
-        templates=templates,
-    )
-    view = View(json, out, settings.templates, fail_on_findings, bundle)
-    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+    settings = output.settings(timing, probing, repo=repo)
+    view = output.view(settings, timing.bundle)
+    with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         question = ask(lab, kernel=kernel, words=words or ())
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
         run = run_explain(
@@ -84,8 +48,8 @@ def explain(
             question,
             (good, bad),
             cases=case or (),
-            results=results or (),
-            bundle=bundle,
-            fresh=fresh,
+            results=timing.results or (),
+            bundle=timing.bundle,
+            fresh=probing.fresh,
         )
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import triage
+from triage.cli.groups import with_flags
 from triage.cli.output import say, tell
 from triage.errors import TriageError
 
@@ -49,7 +50,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
     app.callback()(_root)
     for command in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
         name = command.replace("-", "_")
-        app.command(command)(getattr(importlib.import_module(f"triage.cli.{name}"), name))
+        app.command(command)(with_flags(getattr(importlib.import_module(f"triage.cli.{name}"), name)))
     return app
 
 

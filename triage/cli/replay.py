@@ -6,9 +6,9 @@ import typer
 from typer import Argument, Option
 
 from triage.cli import options
+from triage.cli.groups import Output
 from triage.cli.output import check_output_file, progress, tell
-from triage.cli.presenting import View, present
-from triage.config import load_settings
+from triage.cli.presenting import present
 from triage.files import write_atomic
 from triage.probes.bundles import open_bundle
 from triage.probes.lab import Lab
@@ -25,23 +25,12 @@ def replay(
     python: options.Python = None,
     timeout: options.Timeout = None,
     executor: options.Executor = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    output: Output,
 ) -> None:
     """Check and time a bundle's binaries on this machine's GPU. It needs no network and no Triton."""
-    settings = load_settings(
-        config,
-        budget=budget,
-        flush=flush,
-        python=python,
-        timeout=timeout,
-        executor=executor,
-        templates=templates,
-    )
-    view = View(json, out, settings.templates, fail_on_findings)
+    settings = output.settings(budget=budget, flush=flush, python=python, timeout=timeout, executor=executor)
+    view = output.view(settings)
     results = results or bundle.with_name(f"{bundle.stem}.results.json")
     check_output_file(results, "--results")
     with progress() as shown, Lab(settings, shown) as lab:

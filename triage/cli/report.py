@@ -7,8 +7,8 @@ from typer import Argument
 
 from triage.cache import Cache
 from triage.cli import options
-from triage.cli.presenting import View, present
-from triage.config import load_settings
+from triage.cli.groups import Output
+from triage.cli.presenting import present
 from triage.probes.bundles import add_results, open_bundle, read_results
 from triage.runs import Run, find_run
 
@@ -21,15 +21,12 @@ def report(
         ),
     ],
     results: options.Results = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    output: Output,
 ) -> None:
     """Render a saved run again, with timings from a GPU or with your own templates."""
-    settings = load_settings(config, templates=templates)
-    view = View(json, out, settings.templates, fail_on_findings)
+    settings = output.settings()
+    view = output.view(settings)
     found = _open(Cache(settings.cache_dir), run)
     for path in results or ():
         add_results(found, path)

@@ -2,13 +2,13 @@
 
 import shlex
 
-from triage.bisect.changes import Change
-from triage.bisect.verdict import Verdict, load_verdict
+from triage.bisect.report import write_report
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.explain.briefs import Brief, load_briefs
-from triage.reports.scan import write_report
 from triage.runs import Run
+from triage.scan.changes import Change
+from triage.scan.verdict import Verdict, load_verdict
 
 _SHOWN_CHANGES = 12
 _SHOWN_NOTES = 5

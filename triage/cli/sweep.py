@@ -11,6 +11,7 @@ from typer import Option
 
 from triage.builds.revisions import INSTALLED
 from triage.cli import options
+from triage.cli.groups import Output, Probing
 from triage.cli.output import check_output_file, print_json, progress, say, tell
 from triage.cli.presenting import View
 from triage.cli.review import (
@@ -24,7 +25,6 @@ from triage.cli.review import (
     read_suite,
     review_json,
 )
-from triage.config import load_settings
 from triage.errors import BadInput, did_you_mean
 from triage.files import write_atomic
 from triage.probes.lab import UNTESTABLE_EXIT_STATUS, Lab
@@ -74,43 +74,16 @@ def sweep(
     ] = None,
     sarif: Sarif = None,
     annotate: Annotate = False,
-    fresh: options.Fresh = False,
     target: options.Target = None,
     repo: options.Repo = None,
-    python: options.Python = None,
-    with_: options.With = None,
-    env: options.Env = None,
-    timeout: options.Timeout = None,
-    memory_limit: options.MemoryLimit = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = None,
-    offline: options.Offline = None,
-    index_url: options.IndexUrl = None,
-    distribution: options.Distribution = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    probing: Probing,
+    output: Output,
 ) -> None:
     """Run a suite's Triton and JAX kernels against their references, and find why they fail."""
-    settings = load_settings(
-        config,
-        autotune=autotune,
-        target=target,
-        repo=repo,
-        python=python,
-        timeout=timeout,
-        memory_limit=memory_limit,
-        jobs=jobs,
-        executor=executor,
-        offline=offline,
-        index_url=index_url,
-        distribution=distribution,
-        templates=templates,
-    )
+    settings = output.settings(probing, autotune=autotune, target=target, repo=repo)
     table = settings.table("sweep", SweepTable, preset=preset, precision=precision or None)
-    view = View(json, out or Path(REPORT_NAME), settings.templates, fail_on_findings)
+    view = output.view(settings)
     check_output_file(junit, "--junit")
     check_output_file(sarif, "--sarif")
     if test_for not in (None, "any", *CAUSES):
@@ -120,14 +93,14 @@ def sweep(
     runnable_kernels(suite, table)
     review_table = settings.table("review", ReviewTable)
     review = read_suite(suite, settings, review_table, framework or [])
-    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+    with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         sweeper = Sweeper(lab, suite, table)
         build = sweeper.build(triton)
-        baseline = sweeper.baseline(against, fresh=fresh) if against else None
-        run, record = sweeper.sweep(build, fresh=fresh, compile_only=test_for in COMPILE_CAUSES)
+        baseline = sweeper.baseline(against, fresh=probing.fresh) if against else None
+        run, record = sweeper.sweep(build, fresh=probing.fresh, compile_only=test_for in COMPILE_CAUSES)
         if test_for:
             raise typer.Exit(_test(judge(record, review.findings), test_for))
-        if annotate and _annotate(suite, judge(record, review.findings), out or Path(REPORT_NAME)):
+        if annotate and _annotate(suite, judge(record, review.findings), view.out or Path(REPORT_NAME)):
             # The comments have moved lines. No kernel runs again.
             review = read_suite(suite, settings, review_table, framework or [])
             run, record = sweeper.sweep(build)

@@ -4,19 +4,19 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.bisect.questions import ask
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED
 from triage.cli import options
 from triage.cli.compare_options import Cases
+from triage.cli.groups import Output, Probing, Timing
 from triage.cli.output import progress
-from triage.cli.presenting import View, present
-from triage.config import load_settings
+from triage.cli.presenting import present
 from triage.errors import BadInput
 from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
 from triage.probes.live_peer import find_device, find_other_gpu
 from triage.runs import start_run
+from triage.scan.questions import ask
 from triage.targets import TARGETS
 from triage.tune import measure
 from triage.tune.request import KIND, TuneRequest
@@ -32,57 +32,21 @@ def tune(
     propose: Annotated[
         bool, Option("--propose/--no-propose", help="Also try configs that the kernel's traits call for.")
     ] = True,
-    autotune: options.Autotune = None,
     live: Annotated[
         bool, Option("--live", help="Launch through Triton, and do not replay binaries.")
     ] = False,
-    target: options.Target = None,
-    threshold: options.Threshold = None,
-    budget: options.Budget = None,
-    flush: options.Flush = None,
-    bundle: options.Bundle = None,
-    results: options.Results = None,
-    fresh: options.Fresh = False,
     repo: options.Repo = None,
-    python: options.Python = None,
-    with_: options.With = None,
-    env: options.Env = None,
-    timeout: options.Timeout = None,
-    memory_limit: options.MemoryLimit = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = None,
-    offline: options.Offline = None,
-    index_url: options.IndexUrl = None,
-    distribution: options.Distribution = None,
-    out: options.Out = None,
-    templates: options.Templates = None,
-    json: options.Json = False,
-    fail_on_findings: options.FailOnFindings = False,
-    config: options.Config = None,
+    *,
+    timing: Timing,
+    probing: Probing,
+    output: Output,
 ) -> None:
     """Check and time each autotune config of a kernel, and propose configs that its list lacks."""
-    settings = load_settings(
-        config,
-        repo=repo,
-        target=target,
-        threshold=threshold,
-        budget=budget,
-        flush=flush,
-        autotune=autotune,
-        python=python,
-        timeout=timeout,
-        memory_limit=memory_limit,
-        jobs=jobs,
-        executor=executor,
-        offline=offline,
-        index_url=index_url,
-        distribution=distribution,
-        templates=templates,
-    )
-    view = View(json, out, settings.templates, fail_on_findings, bundle)
+    settings = output.settings(timing, probing, repo=repo)
+    view = output.view(settings, timing.bundle)
     if not kernel:
         raise BadInput("Name what to tune with --kernel NAME|FILE. `triage kernels` lists the built-in ones.")
-    with progress() as shown, Lab(settings, shown, with_ or (), env or ()) as lab:
+    with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         question = ask(lab, kernel=kernel, words=words or (), live=live)
         other = None if settings.target else find_other_gpu(lab)
         if other and other[1].target in TARGETS:
@@ -100,9 +64,11 @@ def tune(
             proposing=propose,
         )
         # Without a GPU the run waits for a bundle's results. With one, a second call measures again.
-        with start_run(lab.cache, KIND, request, fresh=fresh, reuse_finished=not find_device(lab)) as run:
-            for path in results or ():
+        with start_run(
+            lab.cache, KIND, request, fresh=probing.fresh, reuse_finished=not find_device(lab)
+        ) as run:
+            for path in timing.results or ():
                 add_results(run, path)
-            measure.tune(lab, run, request, build, bundle)
+            measure.tune(lab, run, request, build, timing.bundle)
             run.finish()
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -1,6 +1,5 @@
 """Shows the run of a `cherry-pick-plan --verify`: on the machine that timed its bundle, above all."""
 
-from triage.bisect import observe
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.files import write_atomic
@@ -9,6 +8,7 @@ from triage.picks.verify_records import Verified, VerifyRequest
 from triage.probes.perf import load_results
 from triage.reports.render import render
 from triage.runs import Run
+from triage.scan import observe
 
 
 def present(run: Run, view: View) -> int:

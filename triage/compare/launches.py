@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triage.bisect import verdict as scan
-from triage.bisect.changes import find_changes
-from triage.bisect.table import Row
-from triage.compare.outputs import Written, beside, csv_text
+from triage.bisect.report import write_report as write_scan_report
 from triage.compare.records import CompareRequest
 from triage.compare.report import MAX_ROWS, Line, interval
 from triage.files import write_atomic
+from triage.reports.outputs import Written, beside, csv_text
 from triage.reports.render import render
-from triage.reports.scan import write_report as write_scan_report
 from triage.runs import Run
+from triage.scan import verdict as scan
+from triage.scan.changes import find_changes
+from triage.scan.table import Row
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from triage.bisect import scan
-from triage.bisect.observe import Observed, observe
 from triage.builds.build import Build
 from triage.compare.records import TRITON, CaseRows, Cell, CompareRequest, Comparison, Row, Setup
 from triage.compare.team import Team, get_builds
@@ -22,6 +20,8 @@ from triage.probes.records import Result, untestable
 from triage.probes.remote import where_the_gpu_is
 from triage.process import cores, in_parallel
 from triage.runs import Run
+from triage.scan import scan
+from triage.scan.observe import Observed, observe
 
 SETUP = "setup"
 ROWS = "rows"

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triage.bisect.questions import ask
 from triage.builds.releases import as_version
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED, is_prebuilt
@@ -12,6 +11,7 @@ from triage.errors import BadInput, did_you_mean
 from triage.probes.lab import Lab
 from triage.probes.records import Subject
 from triage.probes.subjects import find_subject
+from triage.scan.questions import ask
 
 MAX_TRITONS = 16  # each is a process that holds a case's tensors on the GPU
 _SHORT_SHA = 10

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from triage.bisect.request import ScanRequest
 from triage.probes.records import Device, Result, Subject
 from triage.runs import Record, Versioned
+from triage.scan.request import ScanRequest
 
 KIND = "compare"
 MERGE_KIND = "merge"

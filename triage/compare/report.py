@@ -6,12 +6,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from triage.compare.merge import OUTLIER_FACTOR, Merged
-from triage.compare.outputs import Written, beside, csv_text
 from triage.compare.plan import title
 from triage.compare.plots import plot_bars
 from triage.compare.records import EAGER, Comparison, Row
 from triage.compare.verdict import Verdict, measurements, ratio
 from triage.files import write_atomic
+from triage.reports.outputs import Written, beside, csv_text
 from triage.reports.render import render
 from triage.runs import Run
 from triage.search.ratios import Ratio

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triage.bisect.changes import Change, autotuner_note
-from triage.bisect.verdict import Status, change_json
 from triage.compare.plan import title
 from triage.compare.records import EAGER, TRITON, Cell, Comparison, Provider, Row
 from triage.probes.records import Result, untestable
+from triage.scan.changes import Change, autotuner_note
+from triage.scan.verdict import Status, change_json
 from triage.search.ratios import Ratio, paired_ratio
 from triage.search.scan import steps
 

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from triage.bisect import observe
-from triage.bisect.changes import Change
-from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.errors import Untestable
 from triage.explain import ways
@@ -21,6 +18,9 @@ from triage.files import digest
 from triage.probes.lab import Lab
 from triage.probes.records import Recording
 from triage.runs import Run
+from triage.scan import observe
+from triage.scan.changes import Change
+from triage.scan.request import Question
 from triage.targets import find_target
 
 MAX_BRIEFS = 3

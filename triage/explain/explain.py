@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.builds.releases import as_version
 from triage.builds.resolve import Revisions
@@ -15,6 +14,7 @@ from triage.explain.timing import time_or_bundle
 from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
 from triage.runs import Run, start_run
+from triage.scan.request import Question
 
 
 def run_explain(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from triage.bisect.request import Question
 from triage.errors import TriageError
 from triage.explain.findings import Finding, Sides, Tried, resources_json
 from triage.explain.records import KIND, ExplainRequest, Explanation, Ranking
@@ -15,6 +14,7 @@ from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.perf import Results, load_results
 from triage.reports.text import counted
 from triage.runs import Run
+from triage.scan.request import Question
 
 
 @dataclass(frozen=True)

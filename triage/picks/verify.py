@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.bisect.scan import time_scan
 from triage.builds.source.builder import SourceBuilder
 from triage.builds.source.workspace import project_folder
 from triage.errors import Untestable
@@ -25,6 +24,7 @@ from triage.probes.lab import Lab
 from triage.probes.perf import load_results
 from triage.probes.records import Result, untestable
 from triage.runs import Run, start_run
+from triage.scan.scan import time_scan
 
 
 @dataclass(frozen=True)

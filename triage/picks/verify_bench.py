@@ -5,10 +5,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from triage.bisect import observe
 from triage.bisect.commits import metrics
 from triage.bisect.commits.records import Sampled
-from triage.bisect.observe import Observed
 from triage.builds.build import Build
 from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.builds.source.sources import borrow_objects
@@ -18,6 +16,8 @@ from triage.picks.workspace import Workspace
 from triage.probes.lab import Lab, judge
 from triage.probes.records import Result
 from triage.runs import Run
+from triage.scan import observe
+from triage.scan.observe import Observed
 
 
 class Bench:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triage.bisect.commits.records import CommitRequest
-from triage.bisect.questions import ask
 from triage.errors import BadInput
 from triage.picks.verify_records import Check
 from triage.probes.lab import Lab
+from triage.scan.questions import ask
 
 _DEFAULT_KERNEL = "layer_norm"
 _IMPORT_ALL = (

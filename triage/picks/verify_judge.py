@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from triage.bisect.changes import Change, Findings, find_changes
 from triage.bisect.commits.leads import failure_kind
 from triage.bisect.commits.records import Metric
-from triage.bisect.observe import Observed
-from triage.bisect.request import Question
-from triage.bisect.table import Row, build_rows, result_of
 from triage.picks.records import Figures, Status
 from triage.probes.perf import Results
 from triage.probes.records import Result
+from triage.scan.changes import Change, Findings, find_changes
+from triage.scan.observe import Observed
+from triage.scan.request import Question
+from triage.scan.table import Row, build_rows, result_of
 from triage.search.speeds import sample_ratio
 
 MAX_ROWS = 30

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from triage.compare.outputs import Written, beside, csv_text
 from triage.files import write_atomic
+from triage.reports.outputs import Written, beside, csv_text
 from triage.reports.render import render
 from triage.runs import Run
 from triage.tune.verdict import Verdict

@@ -4,8 +4,8 @@ import shlex
 
 from pydantic import Field
 
-from triage.bisect.request import Question
 from triage.runs import Record
+from triage.scan.request import Question
 
 KIND = "tune"
 RECORDING = "recording"  # the kind and the key of the observation that holds the compiled configs

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triage.bisect.verdict import Status
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.perf import Results, load_results
 from triage.probes.records import Recording, Result, untestable
 from triage.runs import Run
+from triage.scan.verdict import Status
 from triage.tune.cases import Case, Config, Win, case_json, read_case
 from triage.tune.request import CAP_COSTS, RECORDING, CapCosts, TuneRequest
 

@@ -2,11 +2,9 @@
 
 import contextlib
 
-from triage.bisect import live, observe
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.metrics import run_for_number
 from triage.bisect.commits.records import Tested
-from triage.bisect.table import overall
 from triage.builds.build import Build
 from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.builds.source.stored import Made
@@ -14,6 +12,8 @@ from triage.history.repository import Repository
 from triage.probes.lab import Lab
 from triage.probes.records import Result
 from triage.probes.script import run_script
+from triage.scan import live, observe
+from triage.scan.table import overall
 
 
 class Bench:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.leads import Lead, Outcomes, Resources, Times
 from triage.bisect.commits.records import Span
-from triage.bisect.table import Row
 from triage.probes.records import Launch, Result
+from triage.scan.table import Row
 from triage.search.speeds import Timings
 
 

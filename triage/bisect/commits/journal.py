@@ -3,12 +3,12 @@
 import threading
 from functools import cached_property
 
-from triage.bisect import observe
 from triage.bisect.commits.records import CommitRequest, Doubt, Route, Routes, Sampled, Sent, Story, Tested
-from triage.bisect.observe import Observed
-from triage.bisect.table import Row, build_rows
 from triage.probes.perf import load_results
 from triage.runs import Run
+from triage.scan import observe
+from triage.scan.observe import Observed
+from triage.scan.table import Row, build_rows
 
 
 class Journal:

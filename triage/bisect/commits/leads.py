@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, Protocol
 
-from triage.bisect.changes import PLACES, suspect_launch
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.records import Route
-from triage.bisect.observe import matching
 from triage.probes.records import Launch, Result
+from triage.scan.changes import PLACES, suspect_launch
+from triage.scan.observe import matching
 from triage.search.brackets import Bracket, Reading, narrowest
 from triage.search.ratios import Ratio
 from triage.search.speeds import Speeds, Timings

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from triage.bisect.request import Question
 from triage.probes.records import Result
 from triage.runs import Record
+from triage.scan.request import Question
 
 KIND = "commits"
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from triage.bisect.changes import Change
 from triage.bisect.commits.journal import Journal, span_key
 from triage.bisect.commits.leads import Lead, Outcomes, Resources
 from triage.bisect.commits.records import Span, Story
 from triage.bisect.commits.survey import Stretch, Survey
 from triage.reports.text import counted
+from triage.scan.changes import Change
 from triage.search.brackets import Ends
 
 _MOST_NAMED = 3

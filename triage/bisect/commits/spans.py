@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from triage.bisect.changes import Change
 from triage.bisect.commits.records import Span
 from triage.builds.releases import as_version
 from triage.builds.revisions import is_prebuilt
 from triage.errors import BadInput
 from triage.history.repository import Repository
+from triage.scan.changes import Change
 
 
 def span_between(repository: Repository, good: str | None, bad: str | None, *, fix: bool) -> Span:

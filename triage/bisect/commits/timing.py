@@ -7,10 +7,10 @@ from triage.bisect.commits.bench import Bench
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.leads import Outcomes, Times
 from triage.bisect.commits.survey import Stretch
-from triage.bisect.observe import contender_id
 from triage.probes import live, perf
 from triage.probes.lab import Lab
 from triage.probes.live_peer import Effort
+from triage.scan.observe import contender_id
 
 _TRIES = 3  # a build whose script fails this often in a row is untestable
 _MIN_ROUNDS = 64  # they take milliseconds, and a second trip to a GPU may take a day

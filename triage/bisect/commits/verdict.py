@@ -7,19 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from triage.bisect import verdict as releases
-from triage.bisect.changes import Change
 from triage.bisect.commits import remarks
 from triage.bisect.commits.cases import leads_of
 from triage.bisect.commits.journal import Journal
 from triage.bisect.commits.leads import Outcomes
 from triage.bisect.commits.records import Story, Tested
 from triage.bisect.commits.survey import Stretch, Survey, survey
-from triage.bisect.table import result_of
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.records import Result, untestable
 from triage.reports.text import counted
 from triage.runs import Run
+from triage.scan import verdict as releases
+from triage.scan.changes import Change
+from triage.scan.table import result_of
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 import pytest
 
-from triage.bisect.questions import ask
 from triage.config import load_settings
 from triage.probes.lab import Lab
 from triage.progress import Silent
+from triage.scan.questions import ask
 
 
 @pytest.mark.parametrize("words", [["./check"], ["sh", "check"], ["sh", "check::test_one"]])

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from triage.bisect.table import Row
-from triage.bisect.verdict import Verdict
 from triage.explain.briefs import Brief
 from triage.files import write_atomic
 from triage.reports.plots import plot_lines
 from triage.reports.render import render
 from triage.runs import Run
+from triage.scan.table import Row
+from triage.scan.verdict import Verdict
 
 # A GitHub issue holds 65,536 characters. Rows with a change come first, and the JSON has them all.
 MAX_ROWS = 80

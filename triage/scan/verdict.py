@@ -6,16 +6,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from triage.bisect import observe
-from triage.bisect.changes import Change, Findings, find_changes
-from triage.bisect.live import with_live
-from triage.bisect.request import Question, ScanRequest
-from triage.bisect.scan import in_order
-from triage.bisect.table import Row, build_rows, result_of
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.perf import Results, load_results
 from triage.probes.records import Result
 from triage.runs import Run
+from triage.scan import observe
+from triage.scan.changes import Change, Findings, find_changes
+from triage.scan.live import with_live
+from triage.scan.request import Question, ScanRequest
+from triage.scan.scan import in_order
+from triage.scan.table import Row, build_rows, result_of
 
 Status = Literal["found", "none", "inconclusive", "needs-gpu"]
 

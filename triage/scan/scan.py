@@ -6,10 +6,6 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from triage.bisect import live
-from triage.bisect.observe import Observed, contender_id, observe
-from triage.bisect.request import Question, ScanRequest
-from triage.bisect.table import overall
 from triage.builds.build import Build
 from triage.builds.releases import as_version
 from triage.builds.revisions import Prebuilt
@@ -19,6 +15,10 @@ from triage.probes.bundles import write_bundle
 from triage.probes.lab import Lab
 from triage.process import in_parallel
 from triage.runs import Run
+from triage.scan import live
+from triage.scan.observe import Observed, contender_id, observe
+from triage.scan.request import Question, ScanRequest
+from triage.scan.table import overall
 
 KIND = "bisect"
 

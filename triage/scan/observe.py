@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 
-from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.errors import Untestable
 from triage.files import digest
@@ -12,6 +11,7 @@ from triage.probes.lab import Lab
 from triage.probes.records import Checked, Launch, Recording, Result, untestable
 from triage.probes.script import run_script
 from triage.runs import Record, Run
+from triage.scan.request import Question
 
 KIND = "revisions"
 

@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from triage.bisect.observe import Observed
-from triage.bisect.request import Question
 from triage.builds.build import Build
 from triage.errors import Untestable
 from triage.probes import live, live_peer, perf
 from triage.probes.lab import Lab
 from triage.probes.records import Launch, Recording
 from triage.runs import Run
+from triage.scan.observe import Observed
+from triage.scan.request import Question
 
 
 def live_cases(lab: Lab, question: Question, seen: Sequence[Observed]) -> list[str] | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from triage.bisect.live import with_live
-from triage.bisect.observe import Observed, contender_id, matching
-from triage.bisect.request import Question
 from triage.probes.perf import Results, Timing
 from triage.probes.records import Launch, Result, untestable
+from triage.scan.live import with_live
+from triage.scan.observe import Observed, contender_id, matching
+from triage.scan.request import Question
 from triage.search.ratios import Ratio
 
 Where = Literal["script", "compiler", "gpu", "interpreter"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from triage.bisect.request import Question
-from triage.bisect.table import Row
 from triage.probes.records import Launch
+from triage.scan.request import Question
+from triage.scan.table import Row
 from triage.search.codegen import Suspicion, suspect
 from triage.search.ratios import Ratio
 from triage.search.scan import Step, steps

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from triage.bisect.request import HIDDEN, PROBES, Environment, Question
 from triage.errors import BadInput, did_you_mean
 from triage.files import digest, file_digest
 from triage.probes.codegen import autotune_cap, choose_target
@@ -13,6 +12,7 @@ from triage.probes.lab import Lab, triton_variables
 from triage.probes.live import require_device
 from triage.probes.script import check_command, script_command
 from triage.probes.subjects import find_subject
+from triage.scan.request import HIDDEN, PROBES, Environment, Question
 
 _MAX_MODULES = 5000
 _SECRET = re.compile("TOKEN$|SECRET|PASSWORD|CREDENTIAL|_KEY$", re.IGNORECASE)
