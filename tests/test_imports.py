@@ -19,8 +19,9 @@ LAYERS = (
     ("probes",),
     ("scan", "suites"),
     ("explain", "tune"),
-    ("bisect", "picks"),
-    ("compare",),
+    ("picks",),
+    ("bisect",),
+    ("compare", "verify"),
     ("cli", "__main__"),
 )
 # These run in the user's Python, which has none of triage's dependencies.

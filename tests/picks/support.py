@@ -5,6 +5,7 @@ from triage.cache import Cache
 from triage.history.repository import Repository
 from triage.picks import describe, picklist
 from triage.picks.job import Job
+from triage.picks.planner import make_plan
 from triage.picks.settings import PickSettings
 from triage.picks.sources import Listings
 from triage.picks.workspace import open_workspace
@@ -60,7 +61,8 @@ class Project(GitRepo):
         with open_workspace(Repository.open(self.path), branch, None, cache) as workspace:
             job = Job(workspace, table, None, Silent(), apply=apply, open_prs=open_prs)
             references = picklist.from_arguments(map(str, picks))
-            plan = job.plan(references, picklist.from_arguments(exclude), listings or Listings())
+            request = job.request(references, picklist.from_arguments(exclude), listings or Listings())
+            plan = make_plan(workspace, request, Silent())
             job.deliver(plan)
             return describe.as_json(plan) | {"report": describe.report(plan, job.style)}
 

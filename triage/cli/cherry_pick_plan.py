@@ -17,6 +17,7 @@ from triage.files import write_atomic
 from triage.history.repository import Repository
 from triage.picks import describe, picklist
 from triage.picks.job import Job
+from triage.picks.planner import make_plan
 from triage.picks.records import Group, Plan
 from triage.picks.settings import PickSettings
 from triage.picks.sources import Listings
@@ -156,7 +157,12 @@ def cherry_pick_plan(
             job = Job(workspace, table, settings.templates, progress, apply=apply, open_prs=open_prs)
             with checking.open(workspace, settings, table, cache, progress) as (remedies, verifier):
                 listings = Listings(label, milestone, tracker, split_pr)
-                plan = job.plan(references, excluded, listings, remedies, verifier)
+                request = job.request(references, excluded, listings)
+                request = remedies.added_to(request, workspace) if remedies else request
+                expected = remedies.expected if remedies else {}
+                plan = (
+                    verifier.plan(request, expected) if verifier else make_plan(workspace, request, progress)
+                )
             job.deliver(plan)
             report = describe.report(plan, job.style)
     _show(plan, report, json, out)

@@ -16,8 +16,8 @@ from triage.picks.workspace import Workspace
 from triage.progress import Progress
 
 if TYPE_CHECKING:  # a plain plan starts faster without them
-    from triage.picks.from_run import Bisected, Remedies
-    from triage.picks.verify import Verifier
+    from triage.verify.from_run import Bisected, Remedies
+    from triage.verify.verifier import Verifier
 
 _KEPT_FROM_A_BISECT = ("target", "threshold", "budget", "timeout", "flush", "autotune")
 
@@ -57,9 +57,9 @@ class Checking:
         if not self.verify:
             yield remedies, None
             return
-        from triage.picks.verify import Wishes, open_verifier
-        from triage.picks.verify_checks import Named
         from triage.probes.lab import Lab
+        from triage.verify.checks import Named
+        from triage.verify.verifier import Wishes, open_verifier
 
         named = Named(self.kernel, self.script, self.words, self.test)
         named = named if named or bisected else Named(test=table.test)
@@ -86,6 +86,6 @@ class Checking:
     def _bisected(self, cache: Cache) -> "Bisected | None":
         if not self.from_run:
             return None
-        from triage.picks.from_run import open_bisected
+        from triage.verify.from_run import open_bisected
 
         return open_bisected(cache, self.from_run)

@@ -3,12 +3,12 @@
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.files import write_atomic
-from triage.picks.verify_judge import Comparison
-from triage.picks.verify_records import Verified, VerifyRequest
 from triage.probes.perf import load_results
 from triage.reports.render import render
 from triage.runs import Run
 from triage.scan import observe
+from triage.verify.judge import Comparison
+from triage.verify.records import Verified, VerifyRequest
 
 
 def present(run: Run, view: View) -> int:

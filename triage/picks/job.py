@@ -1,17 +1,15 @@
 """One run of the command: gather the picks, plan them, then make branches and pull requests if asked."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from triage.errors import BadInput, TriageError
 from triage.picks import branches, remotes
 from triage.picks.describe import Style, describe
 from triage.picks.github import GitHub, find_project
 from triage.picks.picklist import Reference
-from triage.picks.planner import Request, make_plan
+from triage.picks.planner import Request
 from triage.picks.pulls import Publisher
 from triage.picks.records import Plan
 from triage.picks.selection import select
@@ -19,10 +17,6 @@ from triage.picks.settings import PickSettings
 from triage.picks.sources import Collector, Listings
 from triage.picks.workspace import Workspace
 from triage.progress import Progress
-
-if TYPE_CHECKING:  # a plain plan starts faster without the probes and the builder
-    from triage.picks.from_run import Remedies
-    from triage.picks.verify import Verifier
 
 
 class Job:
@@ -52,17 +46,12 @@ class Job:
         web = f"https://{project.host}/{settings.source_repo or project}" if project else None
         self.style = Style(templates, target, settings.source_repo, web)
 
-    def plan(
-        self,
-        picks: Sequence[Reference],
-        excluded: Sequence[Reference],
-        listings: Listings,
-        remedies: "Remedies | None" = None,
-        verifier: "Verifier | None" = None,
-    ) -> Plan:
-        """With no picks, listings or remedies, it plans the suggested commits."""
+    def request(
+        self, picks: Sequence[Reference], excluded: Sequence[Reference], listings: Listings
+    ) -> Request:
+        """With no picks or listings, it asks for suggestions."""
         workspace, settings = self._workspace, self._settings
-        selection, notes = select(workspace, [*picks, *(remedies.picks if remedies else ())]), []
+        selection, notes = select(workspace, picks), []
         if listings:
             self._progress.status("Reading the picks from GitHub")
             collector = Collector(workspace, self._hub)
@@ -70,25 +59,14 @@ class Job:
             selection.extend(collector.selection)
             notes = list(dict.fromkeys(collector.notes))
         dropped = select(workspace, excluded).picks
-        request = Request(
-            picks=selection.picks if picks or listings or remedies else None,
+        return Request(
+            picks=selection.picks if picks or listings else None,
             older=selection.older,
             excluded=frozenset(dropped).union(*map(workspace.history.merged_by, dropped)),
             max_prerequisites=settings.max_prerequisites,
             max_suggestions=settings.max_suggestions,
             notes=notes,
         )
-        if remedies:
-            request = replace(
-                request, reverts=remedies.reverts, reasons=remedies.reasons, notes=[*notes, *remedies.notes]
-            )
-        plan = make_plan(workspace, request, self._progress)
-        if verifier:
-            expected = remedies.expected if remedies else {}
-            if lacking := verifier.complete(plan, request, expected):
-                plan = make_plan(workspace, replace(request, lacking=lacking), self._progress)
-            verifier.verify(plan, expected)
-        return plan
 
     def deliver(self, plan: Plan) -> None:
         """Name and describe the groups, then write what was asked for. Failures become their `problem`."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from triage.bisect.commits.records import CommitRequest
 from triage.errors import BadInput
-from triage.picks.verify_records import Check
 from triage.probes.lab import Lab
 from triage.scan.questions import ask
+from triage.verify.records import Check
 
 _DEFAULT_KERNEL = "layer_norm"
 _IMPORT_ALL = (

@@ -1,7 +1,7 @@
 """What a bisect's run asks of a release branch: its fix, or else the revert of its culprit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from triage.bisect.commits.records import KIND, CommitRequest, Story
 from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
@@ -9,20 +9,34 @@ from triage.cache import Cache
 from triage.errors import BadInput
 from triage.history.commits import Commit
 from triage.picks.followups import FollowUps
-from triage.picks.picklist import Reference, from_arguments
-from triage.picks.verify_judge import Expectation
+from triage.picks.picklist import from_arguments
+from triage.picks.planner import Request
+from triage.picks.selection import Selection, select
 from triage.picks.workspace import Workspace, open_workspace
 from triage.probes.perf import Results
 from triage.runs import find_run
+from triage.verify.judge import Expectation
 
 
 @dataclass
 class Remedies:
-    picks: list[Reference] = field(default_factory=list)
     reverts: list[Commit] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)  # by sha
     expected: dict[str, Expectation] = field(default_factory=dict)  # by sha
     notes: list[str] = field(default_factory=list)
+
+    def added_to(self, request: Request, workspace: Workspace) -> Request:
+        fixes = [sha for sha in self.reasons if sha not in {commit.sha for commit in self.reverts}]
+        selection = Selection(list(request.picks or ()), list(request.older))
+        selection.extend(select(workspace, from_arguments(fixes, "--from-run")))
+        return replace(
+            request,
+            picks=selection.picks,
+            older=selection.older,
+            reverts=self.reverts,
+            reasons=self.reasons,
+            notes=[*request.notes, *self.notes],
+        )
 
 
 @dataclass(frozen=True)
@@ -54,10 +68,6 @@ class Bisected:
                 _plan(remedies, same[0].change.suspects[0], same, "a bisect found that it fixes")
             elif left := [finding for finding in same if finding.change.case not in mended]:
                 _undo(remedies, workspace, cache, left)
-        remedies.picks = from_arguments(
-            [sha for sha in remedies.reasons if sha not in {commit.sha for commit in remedies.reverts}],
-            "--from-run",
-        )
         return remedies
 
 

@@ -11,13 +11,13 @@ from triage.builds.build import Build
 from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.builds.source.sources import borrow_objects
 from triage.builds.source.stored import Made
-from triage.picks.verify_records import VerifyRequest
 from triage.picks.workspace import Workspace
 from triage.probes.lab import Lab, judge
 from triage.probes.records import Result
 from triage.runs import Run
 from triage.scan import observe
 from triage.scan.observe import Observed
+from triage.verify.records import VerifyRequest
 
 
 class Bench:

@@ -1,9 +1,9 @@
 """What `--verify` stores. A machine that only replays its bundle reads these, without git."""
 
 from triage.bisect.commits.records import Metric
-from triage.picks.verify_judge import Expectation
 from triage.runs import Record
 from triage.scan.request import Question
+from triage.verify.judge import Expectation
 
 KIND = "verify"
 

@@ -4,20 +4,14 @@ import contextlib
 import functools
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage.builds.source.builder import SourceBuilder
 from triage.builds.source.workspace import project_folder
 from triage.errors import Untestable
-from triage.picks.from_run import Bisected
-from triage.picks.planner import Lack, Request, numbers
+from triage.picks.planner import Lack, Request, make_plan, numbers
 from triage.picks.records import Group, Plan, Verification
-from triage.picks.verify_bench import Bench
-from triage.picks.verify_checks import Named, bisected_check, default_check, named_check
-from triage.picks.verify_judge import Comparison, Expectation
-from triage.picks.verify_records import KIND, Verified, VerifyRequest
-from triage.picks.verify_search import Completer, OutOfTrials
 from triage.picks.workspace import Workspace
 from triage.probes.bundles import BUNDLE_NAME, add_results
 from triage.probes.lab import Lab
@@ -25,6 +19,12 @@ from triage.probes.perf import load_results
 from triage.probes.records import Result, untestable
 from triage.runs import Run, start_run
 from triage.scan.scan import time_scan
+from triage.verify.bench import Bench
+from triage.verify.checks import Named, bisected_check, default_check, named_check
+from triage.verify.from_run import Bisected
+from triage.verify.judge import Comparison, Expectation
+from triage.verify.records import KIND, Verified, VerifyRequest
+from triage.verify.search import Completer, OutOfTrials
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,15 @@ class Verifier:
         self._bench, self._check = Bench(lab, run, workspace, builder), run.request(VerifyRequest).check
         self._searches: dict[str, str] = {}  # by tree: how a search that found nothing ended
 
-    def complete(self, plan: Plan, request: Request, expected: Mapping[str, Expectation]) -> dict[int, Lack]:
+    def plan(self, request: Request, expected: Mapping[str, Expectation]) -> Plan:
+        """The plan, with its groups completed and verified."""
+        plan = make_plan(self._workspace, request, self._lab.progress)
+        if lacking := self._complete(plan, request, expected):
+            plan = make_plan(self._workspace, replace(request, lacking=lacking), self._lab.progress)
+        self._verify(plan, expected)
+        return plan
+
+    def _complete(self, plan: Plan, request: Request, expected: Mapping[str, Expectation]) -> dict[int, Lack]:
         """The commits that the plan's groups turn out to lack."""
         lacking: dict[int, Lack] = {}
         for group in (group for group in plan.groups if group.is_deliverable and not group.is_revert):
@@ -78,7 +86,7 @@ class Verifier:
             self._searches |= {} if found else {str(group.tree): ending}
         return lacking
 
-    def verify(self, plan: Plan, expected: Mapping[str, Expectation]) -> None:
+    def _verify(self, plan: Plan, expected: Mapping[str, Expectation]) -> None:
         """Give each group that applies its status and its figures."""
         groups = [
             (group, self._expectation(group, expected)) for group in plan.groups if group.is_deliverable
