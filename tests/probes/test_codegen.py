@@ -21,7 +21,7 @@ pytestmark = pytest.mark.triton
 INPUTS = Path(__file__).parent.parent / "inputs"
 
 ADD = """
-import torch, triton
+import sys, torch, triton
 import triton.language as tl
 
 @triton.jit
@@ -117,14 +117,117 @@ print(Playback(steps, blobs, "cpu").make([steps[end]["tensors"]["x"]], end)[0].t
     assert json.loads(played) == [0, -1, 16, 24, 2, 27, 68, 125]
 
 
-def test_reading_results_stops_the_recording_and_says_where(record, write):
-    path = write("""
-        if run(torch.ones(16, device="cuda")).sum() > 0:
-            run(torch.ones(32, device="cuda"))
+def test_only_a_read_that_may_steer_the_script_stops_the_recording(record, write):
+    recording = record(
+        write("""
+        y = run(torch.ones(16, device="cuda"))
+        print(f"{y.max().item():.3f}", y.cpu().numpy(), y.nonzero())
+        assert (y < 3).all() and float(y.sum()) < 1e9
+        assert not y.isnan().any()
+        error = (y - 2).abs().max().item()
+        if error > 1e-3:
+            raise ValueError(f"off by {round(error)}")
+        for _ in range(2):
+            print(run(y).sum().item())
+
+        def through_a_name():
+            count = int(y[0])
+            print(run(y[:count]))
+        def in_one_statement():
+            print(run(y[: 8 + int(y[0])]))
+        def returned():
+            return y[0].item()
+        def in_a_loop():
+            while y[0] > 0:
+                pass
+        for steering in (through_a_name, in_one_statement, returned, in_a_loop):
+            try:
+                steering()
+            except BaseException as stop:
+                assert type(stop).__name__ == "ReadsResults"
+            else:
+                sys.exit(steering.__name__)
+        run(torch.ones(32, device="cuda"))
+        if y.sum() > 0:
+            run(torch.ones(64, device="cuda"))
     """)
-    recording = record(path)
-    assert (recording.result.outcome, len(recording.launches)) == ("untestable", 1)
-    assert re.search(r"subject.py, line 15: host code reads .* --live", recording.result.signature)
+    )
+    assert (recording.result.outcome, len(recording.launches)) == ("untestable", 2), recording.result
+    assert re.search(r"subject.py, line 43: host code reads .* --live", recording.result.signature)
+
+
+def test_a_check_that_fails_for_want_of_results_is_no_failure(record, write):
+    recording = record(
+        write("""
+        @triton.jit
+        def through_table(table):
+            tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), 1.0)
+
+        y = torch.zeros(1, device="cuda")
+        through_table[(1,)](torch.tensor([y.data_ptr()], device="cuda"))
+        assert torch.allclose(y, torch.ones_like(y))
+        assert y.item() == 1
+    """)
+    )
+    assert recording.result.outcome == "untestable"
+    assert "line 22: host code reads" in recording.result.signature
+
+
+def test_older_and_newer_ways_to_the_gpu(record, write, tmp_path):
+    recording = record(
+        write(f"""
+        run(torch.cuda.HalfTensor(1).normal_())
+        run(torch.ones(2).type("torch.cuda.DoubleTensor"))
+        run(torch.ones(4, device=torch.accelerator.current_accelerator()))
+        torch.accelerator.synchronize()
+        torch.save({{"x": torch.arange(8, device="cuda")}}, {str(tmp_path / "x.pt")!r})
+        loaded = torch.load({str(tmp_path / "x.pt")!r}, map_location="cuda")["x"]
+        assert loaded.tolist() == list(range(8))
+        with torch.profiler.profile() as profile, torch.random.fork_rng():
+            torch.save(run(loaded), {str(tmp_path / "y.pt")!r})
+        print(profile.key_averages().table(), torch.cuda.memory_summary())
+        torch.set_default_tensor_type(torch.cuda.HalfTensor)
+        triton.testing.assert_close(run(torch.ones(16)), torch.zeros(16))
+    """)
+    )
+    assert recording.result.passed, recording.result
+    cases = ["1 fp16", "2 fp64", "4 fp32", "8 int64", "16 fp16"]
+    assert [launch.case.removeprefix("add ") for launch in recording.launches] == cases
+    assert not (tmp_path / "y.pt").exists()
+
+
+def test_a_training_step_under_autocast(record, write):
+    recording = record(
+        write("""
+        class Add(torch.autograd.Function):
+            @staticmethod
+            @torch.amp.custom_fwd(device_type="cuda")
+            def forward(ctx, x):
+                return run(x)
+
+            @staticmethod
+            @torch.amp.custom_bwd(device_type="cuda")
+            def backward(ctx, grad):
+                return run(grad.contiguous(), 0.0)
+
+        model = torch.nn.Linear(16, 32).cuda()
+        optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler()
+        for step in range(2):
+            with torch.autocast("cuda", dtype=torch.bfloat16):
+                hidden = Add.apply(model(torch.ones(16, device="cuda")))
+                loss = Add.apply(hidden[:8].softmax(0)).sum()
+            run(model(torch.ones(16, device="cuda"))[:4])
+            scaler.scale(loss).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            print(f"step {step}: {loss.item():.3f}")
+    """)
+    )
+    assert recording.result.passed, recording.result
+    cases = ["32 bf16", "8 fp32", "4 fp32", "8 fp32 (2)", "32 bf16 (2)"]
+    assert [launch.case.removeprefix("add ") for launch in recording.launches] == cases
 
 
 def test_fingerprint_follows_code_and_launch_not_lines(record, write):

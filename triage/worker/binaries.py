@@ -55,8 +55,8 @@ def stages(kernel: Any, blobs: Path) -> dict[str, str]:
 
 def _parameters(kernel: Any, arguments: list[tuple[str, str, Any]]) -> tuple[list[Json], str | None]:
     """What to pass for each parameter, and why a launch without Triton cannot work, if it cannot."""
-    if odd := next((kind for _, kind, _ in arguments if "desc" in kind.lower()), None):
-        return [], f"it takes a tensor descriptor ({odd})"
+    if any("desc" in kind.lower() for _, kind, _ in arguments):
+        return [], "it takes a tensor descriptor"
     read, written = dataflow.accessed(kernel.asm.get("ttir", ""), len(arguments))
     sizes = machine_code.parameter_sizes(kernel.asm.get("ptx", ""))
     parameters: list[Json] = []

@@ -7,6 +7,7 @@ from triage.case import Case
 from triage.worker import interpreter, subjects, versions
 from triage.worker.channel import CannotProbe, Channel, Json, failed, untestable
 from triage.worker.closeness import compare
+from triage.worker.live_device import is_fault
 
 
 def main(channel: Channel, path: str, device: str, autotune: int | None, crashed: dict[str, Json]) -> None:
@@ -47,6 +48,6 @@ def _check(channel: Channel, path: str, case: Case, device: str) -> Iterator[Jso
         result = failed(error, channel.step_log())
         if device == "cpu":  # much that compiles is beyond the interpreter; a compile tells the two apart
             result |= untestable(f"the interpreter raised {result['signature']}")
-        elif "CUDA error" in str(error) or "Triton Error [CUDA]" in str(error):
+        elif is_fault(error):
             channel.give_up(case.name, result)
         yield result

@@ -104,6 +104,7 @@ class Recorder:
         return calls
 
     def _record(self, calls: list[Call], tuned: tuple[str, ...]) -> Any:
+        self._tape.reads.check_launch()
         first = calls[0]
         bound = versions.bind(first.function, first.args, first.kwargs)
         tensors = {name: self._tape.view(tensor) for name, tensor in _tensors(bound)}
@@ -116,12 +117,17 @@ class Recorder:
         parameters = binary.get("parameters")
         written = {p["tensor"] for p in parameters if p.get("writes")} if parameters else tensors.keys()
         obstacle = binary.get("unplayable") if usable else "it does not compile"
+        reached: set[int] = set()
+        if not kernel or "tt.int_to_ptr" in kernel.asm.get("ttir", ""):
+            reached = self._tape.exposed | self._tape.storages_at(bound.values())
         self._tape.append(
             {
                 "binary": binary,
                 "tensors": tensors,
-                "uses": sorted({view["storage"] for view in tensors.values()}),
-                "writes": sorted({view["storage"] for name, view in tensors.items() if name in written}),
+                "uses": sorted({view["storage"] for view in tensors.values()} | reached),
+                "writes": sorted(
+                    {view["storage"] for name, view in tensors.items() if name in written} | reached
+                ),
                 "unplayable": obstacle and f"they come from {first.function.__name__}, and {obstacle}",
             }
         )

@@ -1,6 +1,7 @@
 """The codegen probe: runs a script or a kernel file without a GPU, and compiles what it launches."""
 
 import json
+import re
 import sys
 import sysconfig
 import traceback
@@ -8,19 +9,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
-import triton
-
-import triage
 from triage.targets import Target
 from triage.worker import subjects, versions
 from triage.worker.channel import CannotProbe, Channel, Json, failed, save_blob, untestable
 from triage.worker.launches import Options, Recorder
 from triage.worker.ptxas import PtxasWatch
+from triage.worker.reads import LIBRARIES, ReadsResults, is_the_scripts
 from triage.worker.standin import pretend_gpu
-from triage.worker.tape import ReadsResults, Tape
+from triage.worker.tape import Tape
 
-LIBRARIES = tuple(str(Path(str(module.__file__)).parent) + "/" for module in (torch, triton, triage))
+_LACKS_GPU = re.compile(
+    "meta tensor|Meta |not compiled with CUDA|initialize CUDA|not linked with support|NVIDIA driver"
+    "|accelerator device|libcu[a-z]+\\.so|no attribute '_cuda_"
+)
 
 
 def main(
@@ -47,7 +48,7 @@ def main(
     except SystemExit as error:
         result = result if not error.code else failed(error)
     except (CannotProbe, Exception) as error:
-        result = _stopped(error)
+        result = _stopped(error, tape)
     if result["outcome"] == "pass" and not recorder.launches:
         result = untestable("The script launched no Triton kernel. Make it call the kernel when it is run.")
     recording = {
@@ -79,12 +80,12 @@ def record_cases(path: str, recorder: Recorder, tape: Tape, checks: list[Json]) 
             )
 
 
-def _stopped(error: BaseException) -> Json:
+def _stopped(error: BaseException, tape: Tape) -> Json:
     """A limit of recording is `untestable`. Only what would also raise on a GPU is a failure."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith((*LIBRARIES, "<"))]
+    own = [frame for frame in frames if is_the_scripts(frame.filename)]
     place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "the script"
-    if isinstance(error, ReadsResults):
+    if isinstance(error, ReadsResults) or tape.reads.may_have_caused(error):
         return untestable(
             f"Recording stopped at {place}: host code reads a kernel's results, and no kernel runs while "
             "recording. Remove that read, or judge the script on a GPU with --live or --script."
@@ -92,10 +93,9 @@ def _stopped(error: BaseException) -> Json:
     if isinstance(error, CannotProbe):
         return untestable(str(error))
     result = failed(error)
-    words = ("meta tensor", "Meta ", "not compiled with CUDA", "not linked with support", "NVIDIA driver")
     since = frames[frames.index(own[-1]) :] if own else frames
     in_stand_in = any(frame.filename.endswith("worker/tape.py") for frame in since)
-    if in_stand_in or frames[-1].filename.startswith(LIBRARIES[2]) or any(w in str(error) for w in words):
+    if in_stand_in or frames[-1].filename.startswith(LIBRARIES[2]) or _LACKS_GPU.search(str(error)):
         reason = f"Recording stopped at {place} ({result['signature']}). On a GPU, use --live."
         return result | untestable(reason)
     return result

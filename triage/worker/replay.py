@@ -14,6 +14,7 @@ import torch
 from triage.worker import cuda
 from triage.worker.channel import CannotProbe, Channel, Json, failed, untestable
 from triage.worker.closeness import compare, count_wrong, default_tolerance
+from triage.worker.live_device import is_fault
 from triage.worker.playback import Playback
 from triage.worker.timer import Call, Timer
 
@@ -90,7 +91,7 @@ class _Replay:
         except torch.cuda.OutOfMemoryError as error:
             raise CannotProbe("the GPU has too little free memory") from error
         except Exception as error:
-            if "CUDA error" in str(error):
+            if is_fault(error):
                 self._channel.give_up(name, failed(error) | {"outcome": "crash"})
             raise CannotProbe(
                 f"it cannot be replayed with this torch: {failed(error)['signature']}"

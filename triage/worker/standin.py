@@ -5,23 +5,24 @@ import functools
 import gc
 import re
 from collections.abc import Callable, Iterator
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
 import torch
+import triton.testing
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from triage.targets import Target
-from triage.worker.channel import CannotProbe
-from triage.worker.tape import Tape, on_gpu
+from triage.worker.autocast import autocast
+from triage.worker.standin_cuda import patch_accelerator_module, patch_cuda_module
+from triage.worker.tape import SKIPPED, Tape, on_gpu
 
 Tensor = torch.Tensor
-_MEMORY_BYTES = 80 << 30
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 _READS = (Tensor.tolist, Tensor.numpy, Tensor.__array__)
 _PRINTS = (Tensor.__repr__, Tensor.__format__)
 _CHECKS = (torch.allclose, torch.equal, Tensor.allclose, Tensor.equal)
-_SKIPPED = "The script's own checks of its results were skipped, as no kernel ran."
 
 
 def _is_gpu(device: Any) -> bool:
@@ -32,6 +33,13 @@ def _is_gpu(device: Any) -> bool:
 
 def _placed(device: Any) -> Any:
     return torch.device("meta") if _is_gpu(device) or type(device) is int else device
+
+
+def _cuda_dtype(kind: Any) -> Any:
+    """Of a type such as `torch.cuda.FloatTensor`, or its name. None for any other."""
+    if isinstance(kind, str) and kind.startswith("torch.cuda."):
+        kind = getattr(torch.cuda, kind.removeprefix("torch.cuda."))
+    return kind.dtype if getattr(kind, "is_cuda", False) else None
 
 
 class _AsIfOnGpu(TorchFunctionMode):
@@ -60,18 +68,20 @@ class _AsIfOnGpu(TorchFunctionMode):
             return args[0]
         if function is Tensor.cuda:
             return args[0].to("meta", memory_format=kwargs.get("memory_format", torch.preserve_format))
+        if function is Tensor.type and args[1:] and (dtype := _cuda_dtype(args[1])):
+            return args[0].to("meta", dtype)
         if function in (Tensor.to, torch._C._nn._parse_to):
             at = int(function is Tensor.to)
             args = (*args[:at], *map(_placed, args[at : at + 1]), *args[at + 1 :])
         if function in (*_READS, *_PRINTS, *_CHECKS) and on_gpu(args):
             return self._read(function, args, kwargs)
-        return _keeping_data(function, args, kwargs)
+        return _keeping_data(function, *autocast(function, args, kwargs))
 
     def _read(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in _PRINTS:
             return "<on the GPU>"
         if function in _CHECKS and self._tape.holds_results(args):
-            self._tape.notes.add(_SKIPPED)
+            self._tape.notes.add(SKIPPED)
             return True
         return function(*self._tape.on_host(args), **kwargs)
 
@@ -94,79 +104,17 @@ def _keeping_data(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
 
 
-class _Inert(contextlib.nullcontext[Any]):
-    """A stream, an event, a graph or a device guard: there is nothing to order, time or switch."""
-
-    cuda_stream = 0
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        super().__init__(self)
-
-    def elapsed_time(self, _: Any) -> float:
-        return 1.0
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _Inert
-
-
-def patch_cuda_module(target: Target) -> None:
-    major, minor = target.capability
-    properties = SimpleNamespace(
-        name=target.gpu,
-        major=major,
-        minor=minor,
-        total_memory=_MEMORY_BYTES,
-        multi_processor_count=target.multiprocessors,
-        max_threads_per_multi_processor=target.threads_per_sm,
-        max_threads_per_block=1024,
-        regs_per_multiprocessor=65536,
-        shared_memory_per_block=48 << 10,
-        shared_memory_per_block_optin=target.shared_per_block,
-        shared_memory_per_multiprocessor=target.shared_per_sm,
-        warp_size=target.warp_size,
-        L2_cache_size=target.l2_bytes,
-        gcnArchName=str(target.arch),
-    )
-    answers = {
-        "is_available": True,
-        "is_bf16_supported": True,
-        "is_current_stream_capturing": False,
-        "device_count": 1,
-        "current_device": 0,
-        "get_device_name": target.gpu,
-        "get_device_capability": target.capability,
-        "get_device_properties": properties,
-        "mem_get_info": (_MEMORY_BYTES, _MEMORY_BYTES),
-    }
-    answers |= {f"{peak}memory_{kind}": 0 for peak in ("", "max_") for kind in ("allocated", "reserved")}
-    for name, answer in answers.items():
-        setattr(torch.cuda, name, _returning(answer))
-    inert = "init synchronize set_device empty_cache reset_peak_memory_stats device device_of stream Stream"
-    for name in f"{inert} current_stream default_stream set_stream Event CUDAGraph graph".split():
-        setattr(torch.cuda, name, type(name, (_Inert,), {}))  # torch's compiler tells them apart
-    for name in ("range", "range_push", "range_pop", "mark"):
-        setattr(torch.cuda.nvtx, name, type(name, (_Inert,), {}))
-    torch.version.hip = "6.0" if target.backend == "hip" else None
-    torch.version.cuda = (torch.version.cuda or "12.8") if target.backend == "cuda" else None
-
-
-def _returning(answer: object) -> Callable[..., Any]:
-    return lambda *_, **__: answer
-
-
 def _patch_torch(tape: Tape, mode: _AsIfOnGpu) -> None:
     run_backward, set_default_device = torch.autograd._engine_run_backward, torch.set_default_device
-    assert_close, start_autocast = torch.testing.assert_close, torch.autocast.__init__
+    start_scaler = torch.amp.GradScaler.__init__
 
     def backward(*args: Any, **kwargs: Any) -> Any:
         with mode:  # torch has left the mode by now, and a backward function is still the script's code
             return run_backward(*args, **kwargs)
 
-    def check(*args: Any, **kwargs: Any) -> None:
+    def check(assert_close: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
         if on_gpu([args, kwargs]):
-            tape.notes.add(_SKIPPED)
+            tape.notes.add(SKIPPED)
         else:
             assert_close(*args, **kwargs)
 
@@ -174,14 +122,8 @@ def _patch_torch(tape: Tape, mode: _AsIfOnGpu) -> None:
         tape.notes.add("torch.compile was left out: the kernels that it would generate are not recorded.")
         return compile_nothing if model is None else model
 
-    def autocast(
-        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *a: Any, **k: Any
-    ) -> None:
-        if device_type == "cuda" and enabled:
-            raise CannotProbe(
-                "The script uses autocast, which needs a GPU. Cast the kernel's inputs instead."
-            )
-        start_autocast(self, device_type, dtype, enabled, *a, **k)
+    def without_scaling(scaler: Any, *_: Any, **__: Any) -> None:
+        start_scaler(scaler, enabled=False)  # it would read the gradients, and changes no launch
 
     class Generator(torch.Generator):
         def __new__(cls, device: Any = None) -> Any:
@@ -189,10 +131,55 @@ def _patch_torch(tape: Tape, mode: _AsIfOnGpu) -> None:
 
     torch.autograd._engine_run_backward = backward
     torch.set_default_device = lambda device: set_default_device(_placed(device))
-    torch.testing.assert_close = functools.wraps(assert_close)(check)
+    for testing in (torch.testing, triton.testing):
+        testing.assert_close = functools.partial(check, testing.assert_close)
     torch.compile = compile_nothing
-    torch.autocast.__init__ = autocast
+    torch.amp.GradScaler.__init__ = without_scaling
     torch.Generator = Generator
+
+
+def _patch_tensor_types() -> None:
+    def on_the_gpu(kind: Any) -> type:
+        made = {
+            "__new__": lambda _, *args, **__: kind(*args).to("meta"),
+            "dtype": kind.dtype,
+            "is_cuda": True,
+        }
+        return type(kind.__name__, (), made)
+
+    def set_default_tensor_type(kind: Any) -> None:
+        set_type(torch.FloatTensor if _cuda_dtype(kind) else kind)
+        torch.set_default_dtype(_cuda_dtype(kind) or torch.get_default_dtype())
+        torch.set_default_device("cuda" if _cuda_dtype(kind) else None)
+
+    for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"):
+        setattr(torch.cuda, f"{name}Tensor", on_the_gpu(getattr(torch, f"{name}Tensor")))
+    set_type, torch.set_default_tensor_type = torch.set_default_tensor_type, set_default_tensor_type
+
+
+def _patch_files(tape: Tape) -> None:
+    load, save = torch.load, torch.save
+
+    def load_to_gpu(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        for_gpu: set[int] = set()
+
+        def keep_here(storage: Any, saved_on: str) -> Any:
+            mapped = map_location.get(saved_on) if isinstance(map_location, dict) else map_location
+            for_gpu.update([storage.data_ptr()] if _is_gpu(mapped or saved_on) else ())
+            return storage
+
+        def place(tensor: Any) -> Any:
+            if tensor.untyped_storage().data_ptr() not in for_gpu:
+                return tensor
+            return tensor.detach().to("meta").requires_grad_(tensor.requires_grad)
+
+        return tree_map_only(Tensor, place, load(file, keep_here, *args, **kwargs))
+
+    def save_inputs(value: Any, *args: Any, **kwargs: Any) -> None:
+        if not tape.holds_results(value):  # made-up results must not replace the user's file
+            save(tape.on_host(value) if on_gpu(value) else value, *args, **kwargs)
+
+    torch.load, torch.save = load_to_gpu, save_inputs
 
 
 def _keep_compiler_out() -> None:
@@ -210,6 +197,9 @@ def pretend_gpu(target: Target, tape: Tape) -> Iterator[None]:
     mode = tape.script_mode = _AsIfOnGpu(tape)
     _keep_compiler_out()
     patch_cuda_module(target)
+    patch_accelerator_module()
     _patch_torch(tape, mode)
+    _patch_tensor_types()
+    _patch_files(tape)
     with mode, tape:
         yield

@@ -7,7 +7,7 @@ that lead to it are played on the CPU; that works for anything but a Triton kern
 import contextlib
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ from torch.utils._pytree import tree_map
 
 from triage.worker.channel import CannotProbe, Json, save_blob
 from triage.worker.playback import Playback, needed_steps, tensors_in
+from triage.worker.reads import IdleReads
 
 MAX_STEPS = 1_000_000
+SKIPPED = "The script's own checks of its results were skipped, as no kernel ran."
 # Larger host tensors travel as a sample that is repeated. Integers may be indices, so more are kept whole.
 _WHOLE_FLOAT_BYTES = 1 << 20
 _WHOLE_INTEGER_BYTES = 16 << 20
@@ -28,10 +30,6 @@ _ADDRESS_BITS = 36
 
 aten = torch.ops.aten
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided)
-
-
-class ReadsResults(CannotProbe):
-    pass
 
 
 @contextlib.contextmanager
@@ -46,6 +44,8 @@ class Tape(TorchDispatchMode):
         self.steps: list[Json] = []
         self.notes: set[str] = set()
         self.script_mode: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        self.reads = IdleReads()
+        self.exposed: set[int] = set()  # storages whose addresses were put in tensors
         self._blobs = blobs
         self._storages: dict[int, tuple[int, Any]] = {}  # kept alive, so that no address is used twice
         self._results: set[int] = set()
@@ -56,6 +56,10 @@ class Tape(TorchDispatchMode):
 
     def view(self, tensor: Any) -> Json:
         with torch._C.DisableTorchFunction():
+            if tensor.is_nested or tensor.layout is not torch.strided:
+                raise CannotProbe(
+                    "The script has a sparse or nested tensor on the GPU. On a GPU, use --live."
+                )
             storage = tensor.untyped_storage()
             return {
                 "storage": self._storages.setdefault(storage._cdata, (len(self._storages), storage))[0],
@@ -72,6 +76,11 @@ class Tape(TorchDispatchMode):
         base = _FIRST_ADDRESS + (view["storage"] << _ADDRESS_BITS)
         return int(base + view["offset"] * tensor.element_size())
 
+    def storages_at(self, numbers: Iterable[object]) -> set[int]:
+        """Those that the made-up addresses among `numbers` point into."""
+        found = {(number - _FIRST_ADDRESS) >> _ADDRESS_BITS for number in numbers if isinstance(number, int)}
+        return {storage for storage in found if 0 <= storage < len(self._storages)}
+
     def append(self, step: Json) -> None:
         if len(self.steps) >= MAX_STEPS:
             raise CannotProbe(
@@ -87,9 +96,12 @@ class Tape(TorchDispatchMode):
 
     def on_host(self, value: Any) -> Any:
         """`value` with real CPU tensors in place of its GPU tensors."""
-        if self.holds_results(value):
-            raise ReadsResults
         tensors = on_gpu(value)
+        if self.holds_results(value):
+            with unrecorded():
+                real = {id(tensor): self.reads.stand_in(tensor) for tensor in tensors}
+            self.notes.add(SKIPPED)
+            return tree_map(lambda member: real.get(id(member), member), value)
         views = [self.view(tensor) for tensor in tensors]
         for index in needed_steps(self.steps, (view["storage"] for view in views), len(self.steps)):
             if self.steps[index].get("random"):
@@ -158,6 +170,7 @@ class Tape(TorchDispatchMode):
             step = {"blob": blob, "view": view, "uses": [view["storage"]], "writes": [view["storage"]]}
             if value.dtype.itemsize == 8 and (content.view(torch.int64) >> 52 == _FIRST_ADDRESS >> 52).any():
                 step["unplayable"] = "a tensor holds the addresses of others"
+                self.exposed |= self.storages_at(content.view(torch.int64).tolist())
             self.append(step)
         return tensor
 

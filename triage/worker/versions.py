@@ -30,6 +30,7 @@ class StandInDriver:
             "warpSize": target.warp_size,
             "max_threads_per_sm": target.threads_per_sm,
             "arch": str(target.arch),
+            **dict.fromkeys(("sm_clock_rate", "mem_clock_rate", "mem_bus_width"), 1),  # for printed figures
         }
         self.utils = SimpleNamespace(get_device_properties=lambda _: properties)
 
