@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from triage.cli.review import command_line
+from triage.cli.suite_options import command_line
 from triage.reports.text import without_credentials
 
 

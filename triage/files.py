@@ -15,6 +15,7 @@ from triage.errors import BadInput
 MAX_TEXT_BYTES = 16 << 20
 MAX_UNPACKED_BYTES = 32 << 30
 
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -48,11 +49,17 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
+def is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, even when it leads to a file. It is never replaced, and nothing goes beside it."""
+    return path.exists() and (not path.is_file() or path.absolute().parent in _STREAM_FOLDERS)
+
+
 def write_atomic(path: Path, data: str | bytes) -> None:
     """Replace `path` in one step: a reader sees the old content or the new."""
     content = data.encode("utf-8", "replace") if isinstance(data, str) else data
-    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-        path.write_bytes(content)
+    if is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(content)
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)

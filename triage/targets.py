@@ -1,6 +1,6 @@
 """The GPUs that kernels are compiled for, and how many blocks fit on one of their multiprocessors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triage.errors import BadInput, did_you_mean
 
@@ -77,6 +77,13 @@ TARGETS = {
         Target("hip:gfx950", "AMD Instinct MI350X", 256, 2048, 32, 160 << 10, 4 << 20),
     )
 }
+
+
+def nearest_target(name: str) -> Target:
+    """For an NVIDIA GPU that is here. One that the table lacks gets the limits of the nearest in it."""
+    known = (target for target in TARGETS.values() if target.backend == "cuda")
+    arch = int(name.partition(":")[2])
+    return replace(min(known, key=lambda target: abs(int(target.arch) - arch)), name=name)
 
 
 def find_target(name: str) -> Target:

@@ -84,6 +84,17 @@ def test_finished_script_run_is_not_taken_for_the_next(cli, index, script, tmp_p
     assert cli("report", first["run"], "--json").json["revisions"] == first["revisions"]
 
 
+def test_a_failure_that_does_not_come_again_blames_nothing(cli, index, script):
+    path = script("""
+        if version == "3.3.1" and not os.path.exists("seen"):
+            open("seen", "w").close()
+            sys.exit("once")
+    """)
+    ran = cli("bisect", "--script", path, "--good", "3.3.0", "--json")
+    assert (ran.code, ran.json["status"], ran.json["changes"]) == (1, "inconclusive", [])
+    assert "flaky: under 3.3.1 it gave fail, then pass (once)" in ran.json["summary"]
+
+
 def test_log_text_stays_text_in_the_report(cli, index, script, tmp_path):
     path = script(r"""
         if version == "3.4.0":

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from triage.explain.briefs import Brief
-from triage.files import write_atomic
+from triage.files import is_stream, write_atomic
 from triage.reports.plots import plot_lines
 from triage.reports.render import render
 from triage.runs import Run
@@ -147,7 +147,7 @@ def _plot(run: Run, verdict: Verdict, timed: list[Row], launches: list[Row], rep
     drawn = run.folder / "report.png"
     plot_lines(drawn, names, lines, label)
     beside = report.with_name(f"{report.stem}.png")
-    if report.exists() and not report.is_file():
+    if is_stream(report):
         return None
     if beside.absolute() != drawn:
         write_atomic(beside, drawn.read_bytes())

@@ -18,7 +18,7 @@ PRESENTERS = {
     "merge": "compare_summary",
     "tune": "tune_summary",
     "verify": "verify_summary",
-    "sweep": "sweep",
+    "sweep": "sweep_summary",
 }
 
 

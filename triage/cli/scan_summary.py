@@ -40,7 +40,12 @@ def _summarise(verdict: Verdict) -> None:
         say(f"  and {len(verdict.changes) - _SHOWN_CHANGES} more in the report")
     if verdict.findings.unclear:
         say(f"  too near the threshold to call: {len(verdict.findings.unclear)}")
-    for note in verdict.notes[:_SHOWN_NOTES]:
+    said = (
+        verdict.revisions[verdict.request.revisions[-1]].signature
+        if verdict.status == "inconclusive"
+        else None
+    )
+    for note in [note for note in verdict.notes if not said or said not in note][:_SHOWN_NOTES]:
         say(f"Note: {note}", "dim")
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from triage.files import digest
 from triage.probes.lab import Lab
 from triage.probes.records import Recording, Subject
 from triage.runs import Run
-from triage.targets import DEFAULT_TARGET, Target, find_target
+from triage.targets import DEFAULT_TARGET, Target, find_target, nearest_target
 
 
 class _NotKept(Exception):
@@ -24,12 +24,13 @@ class _NotKept(Exception):
 
 def choose_target(lab: Lab) -> Target:
     """The one asked for, else this GPU. A script is told of the real GPU if it is of that kind."""
-    target = find_target(lab.settings.target or (lab.gpu.target if lab.gpu else DEFAULT_TARGET))
-    if gpu := lab.gpu if lab.gpu and lab.gpu.target == target.name else None:
-        return dataclasses.replace(
-            target, gpu=gpu.name, multiprocessors=gpu.multiprocessors, l2_bytes=gpu.l2_bytes
-        )
-    return target
+    gpu = lab.gpu
+    if not gpu or lab.settings.target not in (None, gpu.target):
+        return find_target(lab.settings.target or DEFAULT_TARGET)
+    target = nearest_target(gpu.target)
+    return dataclasses.replace(
+        target, gpu=gpu.name, multiprocessors=gpu.multiprocessors, l2_bytes=gpu.l2_bytes
+    )
 
 
 def autotune_cap(lab: Lab) -> int | None:
@@ -76,7 +77,7 @@ def record(
     return Recording.model_validate_json((folder / "recording.json").read_bytes())
 
 
-def _entry(lab: Lab, key: str, fill: Any) -> Path:
+def _entry(lab: Lab, key: str, fill: Callable[[Path], None]) -> Path:
     """Which files a script reads is known only after it ran. A stale entry leads on to its successor."""
     while folder := lab.cache.find("recordings", key):
         then = json.loads((folder / "files.json").read_bytes())

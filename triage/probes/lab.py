@@ -35,7 +35,9 @@ UNTESTABLE_EXIT_STATUS = 125
 WORKER = Path(channel.__file__).with_name("__main__.py")
 
 _FIND_GPU_SECONDS = 120  # a short job starts sooner in a queue
-_SHELL_CRASHES = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)}
+_SHELL_CRASHES = {
+    128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+}
 
 
 @dataclass

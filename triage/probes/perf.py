@@ -71,7 +71,7 @@ class Results(Versioned):
 
 def contender(recording: Recording, launch: Launch, name: str | None = None) -> Contender | None:
     """None if the launch did not compile, or cannot be replayed without Triton."""
-    if not recording.tape or not launch.result.passed or any(binary.unplayable for binary in launch.usable):
+    if not recording.tape or not launch.result.passed or launch.unplayable:
         return None
     binaries = [binary.model_copy(update={"stages": {}}) for binary in launch.usable]
     usable = launch.model_copy(update={"binaries": binaries})

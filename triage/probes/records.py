@@ -93,6 +93,11 @@ class Launch(Record):
         return crashed[0] if crashed else Result() if self.usable else self.binaries[0].result
 
     @property
+    def unplayable(self) -> str | None:
+        """Why it cannot be launched without Triton."""
+        return next((binary.unplayable for binary in self.usable if binary.unplayable), None)
+
+    @property
     def fingerprint(self) -> str:
         return digest(self.inputs, [binary.fingerprint for binary in self.usable])
 

@@ -23,7 +23,7 @@ def live_cases(lab: Lab, question: Question, seen: Sequence[Observed]) -> list[s
     if not lab.gpu or any(recording.result.outcome == "untestable" for recording in recordings):
         return None
     launches = (launch for recording in recordings for launch in recording.launches)
-    return sorted({launch.case for launch in launches if any(each.unplayable for each in launch.usable)})
+    return sorted({launch.case for launch in launches if launch.unplayable})
 
 
 def _has_other_gpu(lab: Lab) -> bool:

@@ -20,6 +20,7 @@ class Observed(Record):
     revision: str
     unavailable: Result | None = None  # why there is no build
     script: Result | None = None
+    again: Result | None = None  # the script once more, since a change rests on it
     recording: Recording | None = None
     checked: Checked | None = None
     checked_key: str | None = None  # what `checked` depends on
@@ -43,12 +44,23 @@ def observe(lab: Lab, run: Run, question: Question, revision: str, get: Callable
     return observed
 
 
+def confirm(lab: Lab, run: Run, question: Question, observed: Observed, build: Build) -> None:
+    lab.progress.status(f"Running under {observed.revision} again, to confirm a change")
+    run.save(
+        KIND, observed.revision, observed.model_copy(update={"again": _run_script(lab, question, build)})
+    )
+
+
+def _run_script(lab: Lab, question: Question, build: Build) -> Result:
+    runs = (run_script(lab, build, question.command)[0] for _ in range(question.repeat))
+    return next((result for result in runs if not result.passed), Result())
+
+
 def _probe(lab: Lab, run: Run, question: Question, build: Build, earlier: Observed | None) -> Observed:
     subject = question.subject
     if not subject:
         lab.progress.status(f"Running under {build.revision}")
-        runs = (run_script(lab, build, question.command)[0] for _ in range(question.repeat))
-        return Observed(revision=build.revision, script=next((r for r in runs if not r.passed), Result()))
+        return Observed(revision=build.revision, script=_run_script(lab, question, build))
     # Even a check of results alone records: a compile tells a broken kernel from the interpreter's limits.
     lab.progress.status(f"Compiling under {build.revision}")
     recording = codegen.record(lab, run, build, subject, codegen.choose_target(lab))

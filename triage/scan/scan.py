@@ -16,9 +16,10 @@ from triage.probes.lab import Lab
 from triage.process import in_parallel
 from triage.runs import Run
 from triage.scan import live
-from triage.scan.observe import Observed, contender_id, observe
+from triage.scan.changes import find_changes
+from triage.scan.observe import Observed, confirm, contender_id, observe
 from triage.scan.request import Question, ScanRequest
-from triage.scan.table import overall
+from triage.scan.table import build_rows, overall
 
 KIND = "bisect"
 
@@ -81,8 +82,19 @@ def scan(lab: Lab, run: Run, request: ScanRequest, bundle: Path | None) -> None:
         )
         return observed
 
-    seen = in_parallel(probe, request.revisions, 1 if _shares_gpu(lab, question) else lab.settings.jobs)
-    time_scan(lab, run, question, seen, lab.prebuilt.get, bundle)
+    jobs = 1 if _shares_gpu(lab, question) else lab.settings.jobs
+    seen = in_parallel(probe, request.revisions, jobs)
+    if question.subject:
+        time_scan(lab, run, question, seen, lab.prebuilt.get, bundle)
+        return
+    # The script may be flaky, or an interrupted run may have seen other data.
+    changes = find_changes(question, build_rows(question, seen, []), request.revisions).changes
+    sides = {name for change in changes for name in (change.before, change.after)}
+    in_parallel(
+        lambda observed: confirm(lab, run, question, observed, lab.prebuilt.get(observed.revision)),
+        [observed for observed in seen if observed.revision in sides],
+        jobs,
+    )
 
 
 def time_scan(

@@ -29,6 +29,7 @@ class Verdict:
     results: list[Results]
     notes: list[str]
     bundle: Path | None  # set while there is something left to time
+    flaky: str | None = None  # how two runs of the script under one revision disagreed
 
     @property
     def question(self) -> Question:
@@ -59,6 +60,8 @@ class Verdict:
     def doubt(self) -> str | None:
         """Why finding no change would not mean that there is none."""
         names = self.request.revisions
+        if self.flaky:
+            return f"{self.flaky}. With --repeat N, one failure in N runs counts"
         for end in (names[-1], names[0]):
             if self.revisions[end].outcome == "untestable":
                 return f"{end} is untestable: {self.revisions[end].signature}"
@@ -167,23 +170,31 @@ def load_verdict(run: Run) -> Verdict:
         cell.launch
         and cell.result.passed
         and (row.case, cell.contender) not in tried
-        and not _unplayable(cell)
+        and not cell.launch.unplayable
         for row in rows
         for cell in row.cells.values()
     )
+    flaky = next(filter(None, (_disagreement(question, observed) for observed in seen)), None)
     return Verdict(
         request=request,
         rows=rows,
         revisions={name: result_of(question, rows, name) for name in request.revisions},
-        findings=find_changes(question, rows, in_order(request)),
+        findings=Findings() if flaky else find_changes(question, rows, in_order(request)),
         results=results,
         notes=list(dict.fromkeys(_notes(seen, rows))),
         bundle=run.folder / BUNDLE_NAME if left and (run.folder / BUNDLE_NAME).exists() else None,
+        flaky=flaky,
     )
 
 
-def _unplayable(cell: Any) -> str | None:
-    return next((binary.unplayable for binary in cell.launch.usable if binary.unplayable), None)
+def _disagreement(question: Question, observed: observe.Observed) -> str | None:
+    if not observed.script or not observed.again:
+        return None
+    first, second = (observe.matching(each, question.match) for each in (observed.script, observed.again))
+    if first.passed == second.passed and first.failed == second.failed:
+        return None
+    seen = f"{first.outcome}, then {second.outcome} ({first.signature or second.signature})"
+    return f"the script is flaky: under {observed.revision} it gave {seen}"
 
 
 def _notes(seen: list[observe.Observed], rows: list[Row]) -> Iterator[str]:
@@ -192,8 +203,11 @@ def _notes(seen: list[observe.Observed], rows: list[Row]) -> Iterator[str]:
         if recording.result.outcome == "untestable" and recording.launches:
             yield f"{recording.result.signature} The launches before that are reported."
     for row in rows:
+        failures = [cell.result for cell in row.cells.values() if cell.result.failed]
+        if row.where != "script" and len(failures) == len(row.cells) > 1:
+            yield f"{row.case} fails under every revision: {failures[-1].signature}"
         for cell in row.cells.values():
-            if cell.launch and not cell.launch.live and (reason := _unplayable(cell)):
+            if cell.launch and not cell.launch.live and (reason := cell.launch.unplayable):
                 yield f"{cell.launch.kernel} cannot be replayed, as {reason}. bisect --live times it."
         for result in (result for timing in row.timings for result in timing.results.values()):
             if result.outcome == "untestable":

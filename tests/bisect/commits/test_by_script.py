@@ -244,7 +244,7 @@ def test_a_change_between_releases_goes_on_into_their_commits(cli, repo, tmp_pat
     repo.git("tag", "v3.0.0")
     culprit = repo.commit("Break", library(200))
     repo.filler()
-    repo.git("tag", "v3.1.0")
+    repo.git("branch", "release/3.1.x")
     (tmp_path / "index/toy").mkdir(parents=True)
     links = ""
     for version, value in (("3.0.0", 100), ("3.1.0", 200)):

@@ -95,4 +95,4 @@ def _speed_leads(journal: Journal, row: Row, rising: bool, span: Span) -> Iterat
 
 
 def _is_playable(launch: Launch | None) -> bool:
-    return bool(launch and launch.result.passed and not any(binary.unplayable for binary in launch.usable))
+    return bool(launch and launch.result.passed and not launch.unplayable)

@@ -35,13 +35,18 @@ def spans_of_releases(
             cases.setdefault((change.before, change.after), []).append(change.case)
     spans, notes = [], []
     for names, changed in cases.items():
-        start, end = (_tagged(repository, name) for name in names)
+        start, end = (_tagged(repository, name) or _branch_tip(repository, name) for name in names)
         if start and end and start != end:
+            notes += [
+                f"The repository has no tag for {name}, so the tip of its release branch stands for it."
+                for name in names
+                if not _tagged(repository, name)
+            ]
             spans.append(
                 Span(start=start, end=end, names=names, rising=[not fix], cases=sorted(set(changed)))
             )
         else:
-            untagged = " or ".join(name for name, sha in zip(names, (start, end), strict=True) if not sha)
+            untagged = " or ".join(name for name in names if not _tagged(repository, name))
             reason = f"has no tag for {untagged}" if untagged else "tags both as one commit"
             notes.append(f"No commits from {names[0]} to {names[1]} were searched: the repository {reason}.")
     if changes and not cases:
@@ -53,6 +58,12 @@ def spans_of_releases(
 
 def _tagged(repository: Repository, name: str) -> str | None:
     return (repository.find(f"v{name}") or repository.find(name)) if as_version(name) else None
+
+
+def _branch_tip(repository: Repository, name: str) -> str | None:
+    """A guess, which cannot mislead: a search tests its ends first."""
+    version = as_version(name)
+    return repository.find(f"release/{version.major}.{version.minor}.x") if version else None
 
 
 def _commit_of(repository: Repository, name: str) -> str:
