@@ -32,6 +32,9 @@ class _Inert(contextlib.nullcontext[Any]):
     def elapsed_time(self, _: Any) -> float:
         return 1.0
 
+    def is_capturing(self) -> bool:
+        return False
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
