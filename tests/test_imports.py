@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).parents[1] / "triage"
 # Lowest first. A part imports from its own layer and those before it. The longest matching name counts.
 LAYERS = (
     ("errors", "progress", "files", "guard", "process", "signatures", "targets", "case", "search"),
-    ("cache", "config", "runs", "reports"),
+    ("cache", "config", "runs", "reports", "selection"),
     ("worker", "history"),
     ("executors",),
     ("builds",),
@@ -25,7 +25,7 @@ LAYERS = (
     ("cli", "__main__"),
 )
 # These run in the user's Python, which has none of triage's dependencies.
-IN_WORKER = ("worker", "case", "signatures", "targets", "errors", "files", "search.ratios")
+IN_WORKER = ("worker", "case", "signatures", "targets", "errors", "files", "search.ratios", "selection")
 PROBED = {"torch", "triton", "jax"}
 ONLY_IN = {
     "typer": "cli",

@@ -75,7 +75,7 @@ def test_each_provider_has_its_row_whatever_the_others_do(cli, releases, tmp_pat
     assert any("not checked" in note for note in ran.json["notes"])
     assert "not GPU times" in ran.json["summary"]
     assert len(list(csv.DictReader((tmp_path / "r.csv").open()))) == 15
-    assert "| Before, µs | After, µs |" in (tmp_path / "r.pr.md").read_text()
+    assert "µs | fail |" in (tmp_path / "r.pr.md").read_text()
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
     assert cli("report", ran.json["run"], "--json").json["changes"] == ran.json["changes"]
 

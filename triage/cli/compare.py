@@ -7,19 +7,15 @@ from typer import Argument, Option
 from triage.builds.resolve import Revisions
 from triage.cache import Cache
 from triage.cli import options
-from triage.cli.compare_options import Cases
 from triage.cli.groups import Output, Probing, Timing
+from triage.cli.measuring import Cases, handling
 from triage.cli.output import progress
 from triage.cli.presenting import present
-from triage.compare import measure
+from triage.compare.measure import run_compare
 from triage.compare.merge import start_merge
 from triage.compare.plan import Wishes, plan
-from triage.compare.records import KIND
 from triage.errors import BadInput
-from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
-from triage.probes.live_peer import find_device
-from triage.runs import start_run
 
 
 def compare(
@@ -70,13 +66,5 @@ def compare(
     )
     with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
-        request = plan(lab, revisions, wishes)
-        # Without a GPU the run waits for a bundle's results. With one, a second call measures again.
-        with start_run(
-            lab.cache, KIND, request, fresh=probing.fresh, reuse_finished=not find_device(lab)
-        ) as run:
-            for path in timing.results or ():
-                add_results(run, path)
-            measure.compare(lab, run, request, revisions.get, timing.bundle)
-            run.finish()
+        run = run_compare(lab, revisions, plan(lab, revisions, wishes), handling(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

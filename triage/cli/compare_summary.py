@@ -1,16 +1,15 @@
 """Shows a comparison, or a merge of several."""
 
-import shlex
-
-from triage.cli.compare_options import say_written
+from triage.cli.measuring import say_how_to_time, say_written
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.cli.scan_summary import say_change
 from triage.compare import launches, report
 from triage.compare.measure import load_comparison
 from triage.compare.merge import load_merged
+from triage.compare.merged_report import write_merged
 from triage.compare.plan import title
-from triage.compare.records import MERGE_KIND, Comparison
+from triage.compare.records import MERGE_KIND, CompareRequest, Comparison
 from triage.compare.verdict import Verdict
 from triage.runs import Run
 
@@ -42,30 +41,31 @@ def present(run: Run, view: View) -> int:
             say(f"Note: {note}", "dim")
         say_written(written)
         if bundle:
-            say(f"To time the Triton kernels on a GPU: triage replay {shlex.quote(str(bundle))}")
+            say_how_to_time(bundle, run.request(CompareRequest).question.target)
     regressed = any(change.kind == "regression" for change in changes)
-    regressed |= isinstance(verdict, Verdict) and verdict.result(verdict.tritons[-1].name).failed
-    return view.exit_status(answered=verdict.status != "inconclusive", findings=regressed)
+    return view.exit_status(
+        answered=verdict.status != "inconclusive", findings=regressed or verdict.last_fails
+    )
 
 
 def _say_times(comparison: Comparison) -> None:
-    rows, errors = comparison.rows[:_SHOWN_ROWS], dict[str, None]()
+    rows = comparison.rows[:_SHOWN_ROWS]
     table = [["device time, µs", *map(title, comparison.providers)]]
     for row in rows:
         cells = [row.cells[each.name] for each in comparison.providers]
         table.append([row.name, *(f"{c.microseconds:,.1f}" if c.device else c.result.outcome for c in cells)])
-        failed = ((name, cell.result) for name, cell in row.cells.items() if not cell.result.passed)
-        errors |= {f"{name}: {result.signature}": None for name, result in failed}
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *texts in table:
         say("  ".join(["", name.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]))
-    for error in list(errors)[:_SHOWN]:
-        say(f"  {error}", "red")
+    if len(comparison.rows) > len(rows):
+        say(f"  and {len(comparison.rows) - len(rows)} more in the report")
+    for name, _, error, _ in Verdict(comparison).failures[:_SHOWN]:
+        say(f"  {name}: {error}", "red")
 
 
 def _present_merge(run: Run, view: View) -> int:
     merged = load_merged(run)
-    written = report.write_merged(run, merged, view.out, view.templates)
+    written = write_merged(run, merged, view.out, view.templates)
     if view.json:
         print_json(merged.as_json() | {"builds": 0, "run": run.id} | written)
     else:
@@ -76,4 +76,4 @@ def _present_merge(run: Run, view: View) -> int:
         for difference in merged.differences[:_SHOWN]:
             say(f"Warning: {difference.summary}", "yellow")
         say_written(written)
-    return view.exit_status(answered=True, findings=bool(merged.outliers))
+    return view.exit_status(answered=merged.status != "inconclusive", findings=bool(merged.outliers))

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from triage.builds.resolve import Revisions
 from triage.cli import options
 from triage.cli.groups import Output, Probing, Timing
+from triage.cli.measuring import Cases, handling
 from triage.cli.output import progress
 from triage.cli.presenting import present
 from triage.errors import BadInput
@@ -22,10 +23,7 @@ def explain(
         list[str] | None, Argument(metavar="[-- ARGUMENT...]", help="The arguments of the kernel's file.")
     ] = None,
     kernel: options.Kernel = None,
-    case: Annotated[
-        list[str] | None,
-        Option(metavar="WORDS", help="Only the cases whose names hold these words. May be repeated."),
-    ] = None,
+    case: Cases = None,
     repo: Annotated[
         str | None, Option(metavar="PATH|URL", help="Triton's repository, to rank the commits in between.")
     ] = None,
@@ -36,20 +34,13 @@ def explain(
 ) -> None:
     """Show where two revisions part, whose fault it is and a way round, and cut a reproducer."""
     if not kernel:
-        raise BadInput("Name the kernel to explain with --kernel NAME|FILE.")
+        raise BadInput(
+            "Name what to explain with --kernel NAME|FILE. `triage kernels` lists the built-in ones."
+        )
     settings = output.settings(timing, probing, repo=repo)
     view = output.view(settings, timing.bundle)
     with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         question = ask(lab, kernel=kernel, words=words or ())
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
-        run = run_explain(
-            lab,
-            revisions,
-            question,
-            (good, bad),
-            cases=case or (),
-            results=timing.results or (),
-            bundle=timing.bundle,
-            fresh=probing.fresh,
-        )
+        run = run_explain(lab, revisions, question, (good, bad), case or (), handling(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -1,7 +1,6 @@
 """Shows an explanation."""
 
-import shlex
-
+from triage.cli.measuring import say_how_to_time
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.explain.findings import Finding
@@ -31,13 +30,14 @@ def present(run: Run, view: View) -> int:
         say(verdict.headline, "bold")
         for finding in verdict.detailed[:_SHOWN_CASES]:
             _say_finding(verdict, finding, written)
+        if len(verdict.detailed) > _SHOWN_CASES:
+            say(f"\nand {len(verdict.detailed) - _SHOWN_CASES} more in the report")
         for note in verdict.notes[:_SHOWN_NOTES]:
             say(f"Note: {note}", "dim")
         say(f"\nReport: {written.report}")
         if bundle:
-            say(f"To time it, on a {verdict.question.target} GPU: triage replay {shlex.quote(str(bundle))}")
-    answered = verdict.status != "inconclusive" or any(finding.stage for finding in verdict.findings)
-    return view.exit_status(answered=answered, findings=bool(verdict.regressed))
+            say_how_to_time(bundle, verdict.question.target)
+    return view.exit_status(answered=verdict.answered, findings=verdict.status == "found")
 
 
 def _say_finding(verdict: Verdict, finding: Finding, written: Written) -> None:

@@ -7,19 +7,15 @@ from typer import Argument, Option
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED
 from triage.cli import options
-from triage.cli.compare_options import Cases
 from triage.cli.groups import Output, Probing, Timing
+from triage.cli.measuring import Cases, handling
 from triage.cli.output import progress
 from triage.cli.presenting import present
 from triage.errors import BadInput
-from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
-from triage.probes.live_peer import find_device, find_other_gpu
-from triage.runs import start_run
 from triage.scan.questions import ask
-from triage.targets import TARGETS
-from triage.tune import measure
-from triage.tune.request import KIND, TuneRequest
+from triage.tune.measure import run_tune
+from triage.tune.request import plan
 
 
 def tune(
@@ -48,27 +44,7 @@ def tune(
         raise BadInput("Name what to tune with --kernel NAME|FILE. `triage kernels` lists the built-in ones.")
     with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         question = ask(lab, kernel=kernel, words=words or (), live=live)
-        other = None if settings.target else find_other_gpu(lab)
-        if other and other[1].target in TARGETS:
-            question = question.model_copy(update={"target": other[1].target})
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
-        name = revisions.check(revision)
-        build = revisions.get(name)
-        triton = lab.python.triton_version if name == INSTALLED else None
-        request = TuneRequest(
-            question=question,
-            revision=name,
-            build=build.key,
-            triton=triton,
-            cases=case or [],
-            proposing=propose,
-        )
-        # Without a GPU the run waits for a bundle's results. With one, a second call measures again.
-        with start_run(
-            lab.cache, KIND, request, fresh=probing.fresh, reuse_finished=not find_device(lab)
-        ) as run:
-            for path in timing.results or ():
-                add_results(run, path)
-            measure.tune(lab, run, request, build, timing.bundle)
-            run.finish()
+        request = plan(lab, revisions, question, revision, case or (), proposing=propose)
+        run = run_tune(lab, revisions.get(request.revision), request, handling(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

@@ -1,8 +1,6 @@
 """Shows a tuning."""
 
-import shlex
-
-from triage.cli.compare_options import say_written
+from triage.cli.measuring import say_how_to_time, say_written
 from triage.cli.output import print_json, say
 from triage.cli.presenting import View
 from triage.runs import Run
@@ -23,14 +21,15 @@ def present(run: Run, view: View) -> int:
         say(verdict.headline, "bold")
         for case in verdict.cases[:_SHOWN_CASES]:
             _say_case(case)
+        if len(verdict.cases) > _SHOWN_CASES:
+            say(f"  and {len(verdict.cases) - _SHOWN_CASES} more in the report")
         for case, config in verdict.wrong[:_SHOWN_CASES]:
             say(f"  {case.name} with {config.label}: {config.result.signature}", "red")
         for note in verdict.notes[:_SHOWN_CASES]:
             say(f"Note: {note}", "dim")
         say_written(written)
         if bundle:
-            target = verdict.request.question.target
-            say(f"To time it, on a {target} GPU: triage replay {shlex.quote(str(bundle))}")
+            say_how_to_time(bundle, verdict.request.question.target)
     return view.exit_status(answered=verdict.status != "inconclusive", findings=verdict.status == "found")
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from triage.bisect.report import write_report as write_scan_report
+from triage.compare.pull_request import Line, interval, write_pull_request
 from triage.compare.records import CompareRequest
-from triage.compare.report import MAX_ROWS, Line, interval
 from triage.files import write_atomic
 from triage.reports.outputs import Written, beside, csv_text
-from triage.reports.render import render
 from triage.runs import Run
 from triage.scan import verdict as scan
 from triage.scan.changes import find_changes
-from triage.scan.table import Row
+from triage.scan.table import Row, result_of
+from triage.selection import select
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,24 @@ class Verdict(scan.Verdict):
         return any(results.timings for results in self.results)
 
     @property
+    def last_fails(self) -> bool:
+        return self.revisions[self.request.revisions[-1]].failed
+
+    @property
     def status(self) -> scan.Status:
         """Equal code is an answer between revisions. Against torch, only a GPU has one."""
-        alone = len(self.request.revisions) == 1
-        return "needs-gpu" if alone and not self.timed and super().status == "none" else super().status
+        waits = len(self.request.revisions) == 1 and not self.timed and not self.last_fails
+        return "needs-gpu" if waits and super().status == "none" else super().status
 
     @property
     def headline(self) -> str:
         (name, result), *others = self.revisions.items()
         found = super().headline
         if not others and not self.doubt:
-            found = f"{self.question.name} under {name}: {result.signature or 'it compiles'}."
+            state = f"fails under {name}: {result.signature}" if result.failed else f"compiles under {name}"
+            found = f"{self.question.name} {state.rstrip('.')}."
         if not self.timed:
-            return f"Nothing was timed, so this compares generated code and leaves out torch. {found}"
+            return f"{found} Nothing was timed, so this compares generated code and leaves out torch."
         has_cases = self.request.subjects[0].has_cases
         why = "only the binaries were replayed" if has_cases else "a plain script has no reference"
         return f"{found} Torch is left out, as {why}."
@@ -49,11 +54,11 @@ class Verdict(scan.Verdict):
 
 def load_verdict(run: Run) -> Verdict:
     request, found = run.request(CompareRequest), scan.load_verdict(run)
-    rows = [
-        r for r in found.rows if r.where == "script" or any(text in r.case for text in request.cases or [""])
-    ]
+    chosen = select([row.case for row in found.rows if row.where != "script"], request.cases)
+    rows = [row for row in found.rows if row.where == "script" or row.case in chosen]
+    revisions = {name: result_of(request.question, rows, name) for name in request.revisions}
     findings = find_changes(request.question, rows, request.revisions)
-    return Verdict(request, rows, found.revisions, findings, found.results, found.notes, found.bundle)
+    return Verdict(request, rows, revisions, findings, found.results, found.notes, found.bundle)
 
 
 def write_report(
@@ -66,10 +71,9 @@ def write_report(
         lines = [
             Line(row.case, _before_after(row, *names)) for row in verdict.rows if row.where == "compiler"
         ]
-        context = {"run": run.header, "verdict": verdict, "question": verdict.question, "max_rows": MAX_ROWS}
+        context = {"run": run.header, "verdict": verdict, "question": verdict.question}
         written["pull_request"] = beside(path, run, ".pr.md")
-        text = render("compare/pull_request_launches.md.j2", templates, lines=lines, **context)
-        write_atomic(written["pull_request"], text)
+        write_pull_request(written["pull_request"], templates, names, verdict.headline, lines, **context)
     return written
 
 
@@ -86,9 +90,9 @@ def _flat(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _before_after(row: Row, before: str, after: str) -> list[str]:
     cells = [row.cells.get(name) for name in (before, after)]
-    if not cells[0] or not cells[1]:
+    if not cells[0] or not cells[1] or not cells[0].result.passed or not cells[1].result.passed:
         return [_state(row, before), _state(row, after), ""]
-    same = cells[0].contender == cells[1].contender and cells[0].result.passed
+    same = cells[0].contender == cells[1].contender
     change = "the same machine code" if same else interval(row.ratio(before, after)) or "not timed"
     return [_state(row, before), _state(row, after), change]
 

@@ -9,19 +9,22 @@ from itertools import pairwise
 from pathlib import Path
 
 from triage.builds.build import Build
-from triage.compare.records import TRITON, CaseRows, Cell, CompareRequest, Comparison, Row, Setup
+from triage.builds.resolve import Revisions
+from triage.compare.records import KIND, TRITON, CaseRows, Cell, CompareRequest, Comparison, Row, Setup
 from triage.compare.team import Team, get_builds
-from triage.errors import BadInput, TriageError, did_you_mean
+from triage.errors import BadInput, TriageError
 from triage.files import read_text
 from triage.probes import live, live_peer, perf
 from triage.probes.lab import Lab
 from triage.probes.live_peer import Effort, Hello, Json
+from triage.probes.measuring import Handling, measuring
 from triage.probes.records import Result, untestable
 from triage.probes.remote import where_the_gpu_is
 from triage.process import cores, in_parallel
 from triage.runs import Run
 from triage.scan import scan
 from triage.scan.observe import Observed, observe
+from triage.selection import check_selection, select
 
 SETUP = "setup"
 ROWS = "rows"
@@ -32,7 +35,13 @@ _ASSUMED_CACHE_BYTES = 64 << 20
 _COPY = "\0copy"  # no provider's name
 
 
-def compare(
+def run_compare(lab: Lab, revisions: Revisions, request: CompareRequest, handling: Handling) -> Run:
+    with measuring(lab, KIND, request, handling, again=True) as run:
+        _compare(lab, run, request, revisions.get, handling.bundle)
+    return run
+
+
+def _compare(
     lab: Lab, run: Run, request: CompareRequest, get: Callable[[str], Build], bundle: Path | None
 ) -> None:
     device = None if lab.settings.target and not _is_here(lab, request) else live_peer.find_device(lab)
@@ -47,7 +56,7 @@ def compare(
 
     seen = in_parallel(probe, by_name, lab.settings.jobs)
     launched = [launch.case for each in seen if each.recording for launch in each.recording.launches]
-    _check_cases(request, launched)
+    check_selection(list(dict.fromkeys(launched)), request.cases)
     if not device:
         scan.time_scan(lab, run, request.question, seen, lambda name: get(by_name[name].revision), bundle)
     elif not perf.load_results(run):
@@ -84,12 +93,6 @@ def _time_providers(
             ready = [comparer.team.replies() for comparer, _ in batch]  # timing waits until all are idle
             for (comparer, case), replies in zip(batch, ready, strict=True):
                 run.save(ROWS, case, comparer.time(case, replies, setup))
-
-
-def _check_cases(request: CompareRequest, known: list[str]) -> None:
-    for text in request.cases if known else ():
-        if not any(text in name for name in known):
-            raise BadInput(f"No case holds {text!r}.{did_you_mean(text, known) or f' One is {known[0]}.'}")
 
 
 def _is_here(lab: Lab, request: CompareRequest) -> bool:
@@ -140,8 +143,8 @@ class _Comparer:
 
     def _cases(self) -> list[str]:
         known = {name: about for hello in self.team.hellos.values() for name, about in hello["cases"].items()}
-        _check_cases(self.request, list(known))
-        chosen = [name for name in known if any(text in name for text in self.request.cases or [""])]
+        check_selection(list(known), self.request.cases)
+        chosen = select(list(known), self.request.cases)
         chosen = [name for name in chosen if known[name]["backward"] or "forward" in self.request.passes]
         if not chosen:
             raise BadInput("No case has a backward pass. Leave out --pass, or give a case backward=True.")

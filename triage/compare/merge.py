@@ -16,6 +16,7 @@ from triage.compare.verdict import measurements, ratio
 from triage.errors import BadInput
 from triage.files import digest, read_text
 from triage.runs import Run, parse_stored, start_run
+from triage.scan.verdict import Status
 
 MAX_FILES = 64
 OUTLIER_FACTOR = 1.25
@@ -128,17 +129,24 @@ class Merged:
         return [each for other in machines[1:] for each in _differences(*machines[0], *other)]
 
     @property
+    def status(self) -> Status:
+        """No outlier means nothing unless some provider has a ratio to eager on two machines."""
+        cells = ((row, name) for row in self.rows for name in self.providers if name != EAGER)
+        shared = any(sum(bool(self.to_eager(*cell, each)) for each in self.machines) > 1 for cell in cells)
+        return "found" if self.outliers else "none" if shared else "inconclusive"
+
+    @property
     def headline(self) -> str:
         count, kinds = len(self.outliers), dict.fromkeys(each.kind for each in self.differences)
         outliers = f"{count or 'no'} {'outliers' if count > 1 else 'outlier'}"
         unlike = f" They were not measured alike: see {', '.join(kinds)}." if kinds else ""
-        if not any(self.to_eager(r, EAGER, machine) for r in self.rows for machine in self.machines):
-            outliers = "no ratios, as eager was timed on none of them"
+        if self.status == "inconclusive":
+            outliers = "inconclusive, as no provider was timed beside eager on one case on two machines"
         return f"Results from {', '.join(self.machines)}: {outliers}.{unlike}"
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "status": "found" if self.outliers else "none",
+            "status": self.status,
             "summary": self.headline,
             "timed": True,
             "revisions": [],

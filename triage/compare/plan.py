@@ -11,6 +11,7 @@ from triage.errors import BadInput, did_you_mean
 from triage.probes.lab import Lab
 from triage.probes.records import Subject
 from triage.probes.subjects import find_subject
+from triage.reports.text import without_credentials
 from triage.scan.questions import ask
 
 MAX_TRITONS = 16  # each is a process that holds a case's tensors on the GPU
@@ -67,6 +68,7 @@ def plan(lab: Lab, revisions: Revisions, wishes: Wishes) -> CompareRequest:
     torches = [Provider(name=EAGER, kind="eager", revision=under)]
     torches += [Provider(name=f"compile {mode}", kind="compile", mode=mode, revision=under) for mode in MODES]
     wanted = [each for each in torches if not wishes.providers or (each.mode or EAGER) in wishes.providers]
+    repo = [] if all(map(is_prebuilt, names)) else [f"--repo={without_credentials(str(lab.settings.repo))}"]
     return CompareRequest(
         question=question,
         revisions=[each.name for each in tritons],
@@ -79,7 +81,7 @@ def plan(lab: Lab, revisions: Revisions, wishes: Wishes) -> CompareRequest:
         cases=list(wishes.cases),
         flush_sweep=wishes.flush_sweep,
         moving_inputs=wishes.moving_inputs,
-        typed=wishes.typed,
+        typed=[*wishes.typed, *repo],
     )
 
 

@@ -36,6 +36,10 @@ class Verdict:
         interrupted = untestable("it was not probed: the run was interrupted")
         return min(results, key=lambda result: _WORST_FIRST.index(result.outcome), default=interrupted)
 
+    @property
+    def last_fails(self) -> bool:
+        return self.result(self.tritons[-1].name).failed
+
     def _neighbours(self, row: Row) -> Iterator[tuple[str, str, tuple[str, ...]]]:
         order = [each.name for each in self.tritons]
         known = {name: row.cells[name] for name in order if row.cells[name].result.outcome != "untestable"}
@@ -54,10 +58,8 @@ class Verdict:
 
     def _change(self, row: Row, before: str, after: str, suspects: tuple[str, ...]) -> Change | None:
         old, new = row.cells[before], row.cells[after]
-        case, span = (
-            f"{Path(self.comparison.kernel.split(', ')[0]).stem} {row.name}",
-            (before, after, suspects),
-        )
+        case = f"{Path(self.comparison.kernel.split(', ')[0]).stem} {row.name}"
+        span = before, after, suspects
         if old.result.passed != new.result.passed:
             signature = (new if old.result.passed else old).result.signature
             summary = f"{old.result.outcome} to {new.result.outcome} on the GPU: {signature}"
@@ -95,7 +97,7 @@ class Verdict:
             for other in comparison.providers
             if other != ours and (typical := self.typical(ours.name, other.name))
         ]
-        failed = sum(not cell.result.passed for row in comparison.rows for cell in row.cells.values())
+        failed = sum(len(rows) for *_, rows in self.failures)
         tail = f" {failed} of the measurements failed or could not be made." if failed else ""
         gpu = comparison.setup.device.name
         if parts:
@@ -107,6 +109,17 @@ class Verdict:
             else f"gave {result.outcome}: {str(result.signature).rstrip('.')}"
         )
         return f"On {gpu}, {title(ours)} {state}.{tail}"
+
+    @property
+    def failures(self) -> list[tuple[str, str, str, list[str]]]:
+        """Each provider's distinct outcomes and errors, with the rows that have them."""
+        grouped: dict[tuple[str, str, str], list[str]] = {}
+        for row in self.comparison.rows:
+            for name, cell in row.cells.items():
+                if not cell.result.passed:
+                    key = name, cell.result.outcome, cell.result.signature or ""
+                    grouped.setdefault(key, []).append(row.name)
+        return [(*key, rows) for key, rows in grouped.items()]
 
     @property
     def notes(self) -> list[str]:
@@ -128,7 +141,7 @@ class Verdict:
             if cell.copied_bytes:
                 what = "inputs" if row.phase == "forward" else "inputs or upstream gradients"
                 yield f"{name} copies {what} into its CUDA graph on each call, which is timed too."
-        if changed := flush_sensitive(row, self.comparison.threshold):
+        if changed := _flush_sensitive(row, self.comparison.threshold):
             yield f"{row.name} depends on the flush: {', '.join(changed)}."
 
     def as_json(self) -> dict[str, Any]:
@@ -156,7 +169,7 @@ class Verdict:
         }
 
 
-def flush_sensitive(row: Row, threshold: float) -> list[str]:
+def _flush_sensitive(row: Row, threshold: float) -> list[str]:
     """Each provider whose time the flush moves by more than the threshold, with its range."""
     ranges = {name: sorted(cell.flush_sweep.values()) for name, cell in row.cells.items() if cell.flush_sweep}
     return [

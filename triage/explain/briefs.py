@@ -1,6 +1,5 @@
 """The short form of an explanation, which a bisect's report gives for its worst regressions."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +24,7 @@ from triage.targets import find_target
 
 MAX_BRIEFS = 3
 _KIND = "briefs"
-_JSON_KEYS = ("case", "first_differing_stage", "fault", "swaps", "workarounds")
+_JSON_KEYS = ("case", "first_differing_stage", "stage_name", "fault", "swaps", "workarounds")
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,7 @@ class Brief:
     finding: Finding
     recordings: dict[Side, Recording]
     command: str
-
-    @property
-    def key(self) -> str:
-        study = self.finding.study
-        return digest(self.finding.sides.names, study.case, study.good.fingerprint, study.bad.fingerprint)
+    key: str | None  # of its swaps and ways round in the run; None where the code cannot judge them
 
     def as_json(self) -> dict[str, Any]:
         whole, names = case_json(self.finding), self.finding.sides.names
@@ -52,13 +47,18 @@ def load_briefs(
 ) -> list[Brief]:
     """From the saved run alone. `flags` are what `triage explain` needs to find the revisions."""
     briefs = []
-    for names, recordings, study in _worst(run, question, changes):
+    for change, recordings, study in _worst(run, question, changes):
+        names: dict[Side, str] = {"good": change.before, "bad": change.after}
+        # Registers and spills say nothing about a kernel that compiles and then runs wrong.
+        runs_wrong = change.evidence == "outcome" and study.bad.result.passed
+        key = None if runs_wrong else digest(names, study.case, study.good.fingerprint, study.bad.fingerprint)
+        deepened = run.load(_KIND, key, Study) if key else None
         ptxas = {side: each.ptxas for side, each in recordings.items() if each.ptxas}
-        finding = Finding(Judge(study, [], question.threshold), Sides(names, ptxas), {}, is_known=True)
+        finding = Finding(
+            Judge(deepened or study, [], question.threshold), Sides(names, ptxas), {}, is_known=True
+        )
         command = explain_command(question, *names.values(), f"--case={study.case}", *flags)
-        brief = Brief(finding, recordings, command)
-        judge = Judge(run.load(_KIND, brief.key, Study) or study, [], question.threshold)
-        briefs.append(dataclasses.replace(brief, finding=dataclasses.replace(finding, judge=judge)))
+        briefs.append(Brief(finding, recordings, command, key))
     return briefs
 
 
@@ -66,19 +66,17 @@ def deepen_briefs(
     lab: Lab, run: Run, question: Question, changes: Sequence[Change], get: Callable[[str], Build]
 ) -> None:
     """Swap ptxas and try one option, for the worst pair of revisions alone: it costs three compiles."""
-    briefs = [brief for brief in load_briefs(run, question, changes) if brief.finding.judge.symptom]
+    briefs = [each for each in load_briefs(run, question, changes) if each.key and each.finding.judge.symptom]
     briefs = [brief for brief in briefs if brief.finding.sides.names == briefs[0].finding.sides.names]
-    if not question.subject or all(run.load(_KIND, brief.key, Study) for brief in briefs):
+    if not question.subject or all(run.load(_KIND, str(brief.key), Study) for brief in briefs):
         return
     try:
         builds = {side: get(name) for side, name in briefs[0].finding.sides.names.items()}
     except Untestable:  # pruned, and offline
         return
     lab.progress.status("Looking for the cause of the worst regression")
-    trials, target = (
-        Trials(lab, run, question.subject, builds, briefs[0].recordings),
-        find_target(question.target),
-    )
+    trials = Trials(lab, run, question.subject, builds, briefs[0].recordings)
+    target = find_target(question.target)
     judges = [brief.finding.judge for brief in briefs]
     swaps = swap_ptxas(trials, [judge.study for judge in judges])
     options = {
@@ -96,12 +94,12 @@ def deepen_briefs(
     for brief in briefs:
         study = brief.finding.study
         variants = [*tried.get(study.case, ()), *swaps[study.case]]
-        run.save(_KIND, brief.key, study.model_copy(update={"variants": variants}))
+        run.save(_KIND, str(brief.key), study.model_copy(update={"variants": variants}))
 
 
 def _worst(
     run: Run, question: Question, changes: Sequence[Change]
-) -> Iterator[tuple[dict[Side, str], dict[Side, Recording], Study]]:
+) -> Iterator[tuple[Change, dict[Side, Recording], Study]]:
     recordings: dict[str, Recording | None] = {}
     found: list[tuple[Change, Judge]] = []
     for change in (each for each in changes if each.kind == "regression" and question.subject):
@@ -121,7 +119,7 @@ def _worst(
         names: dict[Side, str] = {"good": change.before, "bad": change.after}
         study = compare_case(run, judge.study.good, judge.study.bad)
         if study.parting or study.bad.result.failed:
-            yield names, {side: each for side, name in names.items() if (each := recordings[name])}, study
+            yield change, {side: each for side, name in names.items() if (each := recordings[name])}, study
 
 
 def _order(change: Change, judge: Judge) -> tuple[float, ...]:

@@ -1,19 +1,18 @@
 """The whole of `triage explain`: from two revisions to a run that holds their explanation."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from triage.builds.build import Build
 from triage.builds.releases import as_version
 from triage.builds.resolve import Revisions
 from triage.builds.revisions import is_prebuilt
 from triage.errors import BadInput, TriageError, Untestable
-from triage.explain.records import KIND, ExplainRequest, Explanation, Side
+from triage.explain.records import KIND, ExplainRequest, Explanation, Side, are_one_ptxas
 from triage.explain.study import gather, judges_of
 from triage.explain.timing import time_or_bundle
-from triage.probes.bundles import add_results
 from triage.probes.lab import Lab
-from triage.runs import Run, start_run
+from triage.probes.measuring import Handling, measuring
+from triage.runs import Run
 from triage.scan.request import Question
 
 
@@ -22,11 +21,8 @@ def run_explain(
     revisions: Revisions,
     question: Question,
     names: tuple[str, str],
-    *,
     cases: Sequence[str],
-    results: Sequence[Path],
-    bundle: Path | None,
-    fresh: bool,
+    handling: Handling,
 ) -> Run:
     good, bad = map(revisions.check, names)
     if good == bad:
@@ -42,16 +38,13 @@ def run_explain(
         cases=list(cases),
         repo=(repository.url or str(repository.path)) if repository else None,
     )
-    with start_run(lab.cache, KIND, request, fresh=fresh) as run:
-        for path in results:
-            add_results(run, path)
+    with measuring(lab, KIND, request, handling, again=False) as run:
         explanation = gather(lab, run, builds)
         run.save(KIND, "", explanation)
-        time_or_bundle(lab, run, explanation, bundle)
+        time_or_bundle(lab, run, explanation, handling.bundle)
         if repository:
             lab.progress.status("Ranking the commits")
             run.save(KIND, "", _with_rankings(revisions, run, request, explanation))
-        run.finish()
     return run
 
 
@@ -77,12 +70,14 @@ def _with_rankings(
             return explanation.model_copy(update={"notes": [*explanation.notes, note]})
         ends.append(sha)
     commits = [link.commit for link in row_between(repository, *ends).links if link.commit]
+    if not commits:
+        return explanation
     ptxas = explanation.ptxas
     movers = moving_ptxas(repository, commits, ptxas.get("good"), ptxas.get("bad"))
     rankings = [
         rank(
             study.case,
-            Clue(study.parting, request.question.target, judge.fault(explanation.same_ptxas)),
+            Clue(study.parting, request.question.target, judge.fault(are_one_ptxas(ptxas))),
             commits,
             movers,
         )

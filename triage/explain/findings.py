@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from triage.explain.judging import Fault, Judge, Likeness, launch_of, slower_than, timed_ratio
-from triage.explain.records import Side, Study, Variant, are_one_ptxas
+from triage.explain.records import OTHER, Side, Stage, Study, Variant, are_one_ptxas
 from triage.explain.stages import STAGE_NAMES
 from triage.explain.ways import changed_call
 from triage.probes.perf import Timing
@@ -85,8 +85,12 @@ class Finding:
         return "triton" if same_ptxas and self.is_known else self.judge.fault(same_ptxas)
 
     @property
-    def stage(self) -> str | None:
+    def stage(self) -> Stage | None:
         return self.study.parting.stage if self.study.parting else None
+
+    @property
+    def stage_name(self) -> str | None:
+        return STAGE_NAMES[self.stage].removeprefix("the ") if self.stage else None
 
     @property
     def times(self) -> tuple[float | None, float | None]:
@@ -104,8 +108,11 @@ class Finding:
         if study.good.fingerprint == study.bad.fingerprint:
             return "the same machine code and launch"
         found = suspect(judge.good, judge.bad) if judge.bad.result.passed else None
+        if judge.bad.result.failed:
+            found = "regression", f"the config {study.config} fails: {judge.bad.result.signature}"
         if not judge.ratio:
-            return f"{found[1] if found else 'other code with like resources'} (not timed)"
+            seen = found[1] if found else "the code differs, with no sign in spills or occupancy"
+            return f"{seen} (not timed)"
         agrees = found and (found[0] == "regression") == (judge.ratio.value > 1)
         times = "{:,.1f} to {:,.1f} µs".format(*self.times)
         unclear = ", too near the threshold to call" * (judge.ratio.direction(judge.threshold) == "unclear")
@@ -115,7 +122,7 @@ class Finding:
     def where(self) -> str:
         parting = self.study.parting
         if not parting:
-            return "A side does not get through the compiler, so no stages are compared."
+            return "One side does not get through the compiler, so no stages are compared."
         if not parting.stage:
             return "The machine code and the launch are the same."
         if parting.fails:
@@ -127,23 +134,24 @@ class Finding:
 
     @property
     def whose(self) -> str | None:
-        ptxas, fault = self.sides.ptxas, self.fault
-        if fault and "good" in ptxas and not self.study.bad.usable and not self.swaps:
-            return "Triton. ptxas has no part in this failure, or is the same on both sides."
+        ptxas, fault, parting = self.sides.ptxas, self.fault, self.study.parting
+        if fault and parting and parting.fails_before_ptxas:
+            return "The fault is Triton's: the compile fails before the assembler runs."
         if len(ptxas) < 2:
-            return None if ptxas else f"{'Triton. ' * bool(fault)}No ptxas runs for this target."
+            where = f"under {self.sides.short(OTHER[next(iter(ptxas))])}" if ptxas else "for this target"
+            return f"The fault is Triton's: no ptxas runs {where}." if fault else None
         old, new = ptxas["good"].version, ptxas["bad"].version
         if old == new:
-            flags = " Its flags differ." * (ptxas["good"].flags != ptxas["bad"].flags)
-            return f"{'Triton. ' * bool(fault)}Both use ptxas {old}, so no swap was run.{flags}"
+            lead = "The fault is Triton's: both" if fault else "Both"
+            return f"{lead} use ptxas {old}, so no swap was run."
         if not self.swaps or not fault:
-            return f"ptxas goes from {old} to {new}."
+            return f"ptxas goes from {old} to {new}{', and may have a part in it' * bool(fault)}."
         words = {
-            "triton": f"Triton. ptxas is cleared: the change stays with the old one ({old}).",
-            "ptxas": f"ptxas. The change follows it from {old} to {new}, under either Triton.",
-            "both": f"The two together: it needs both the new Triton and the new ptxas ({old} to {new}).",
-            "either": f"Each alone: the new Triton shows it, and so does the new ptxas ({old} to {new}).",
-            "undecided": f"Undecided: swapping ptxas {old} and {new} gives no clear answer.",
+            "triton": f"The fault is Triton's: it stays with the old ptxas ({old}), so ptxas is cleared.",
+            "ptxas": f"The fault is in ptxas: it comes with {new} and goes with {old}, under either Triton.",
+            "both": f"It takes the new Triton and the new ptxas together ({old} to {new}).",
+            "either": f"The new Triton alone shows it, and so does the new ptxas ({old} to {new}).",
+            "undecided": f"Swapping ptxas {old} and {new} does not tell whose fault it is.",
         }
         return words[fault] + " Judged from generated code, not timed." * (self.judge.evidence == "codegen")
 
@@ -169,9 +177,8 @@ class Finding:
 
     def _tried(self, variant: Variant) -> Tried:
         judge, launch = self.judge, self.judge.launch(variant)
-        options = ", ".join(f"{name}={value}" for name, value in variant.options.items())
-        swapped = f"ptxas from {self.sides.short('good' if variant.side == 'bad' else 'bad')}"
-        change = ", ".join(filter(None, [swapped * variant.swapped, options]))
+        swapped = f"ptxas from {self.sides.short(OTHER[variant.side])}"
+        change = ", ".join(filter(None, [swapped * variant.swapped, variant.keywords]))
         ran, ratio = judge.ran(launch), timed_ratio(judge.timings, self.study.bad, launch)
         outputs = "differ" if ran.failed else "same" if ran.passed and not ran.detail else "not compared"
         helps, failure = judge.helps(variant), ran if ran.failed else variant.binary.result
@@ -194,7 +201,7 @@ class Finding:
     def line(self, tried: Tried) -> str:
         """What to write, to get this variant."""
         variant, site = tried.variant, self.study.site
-        options = ", ".join(f"{name}={value}" for name, value in variant.options.items())
+        options = variant.keywords
         if variant.swapped:
             name = PurePath(self.sides.ptxas["bad"].path).name.upper().replace("-", "_")
             variable = f"TRITON_{name if name.startswith('PTXAS') else 'PTXAS'}_PATH"

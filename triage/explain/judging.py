@@ -89,6 +89,26 @@ class Judge:
     def evidence(self) -> Evidence:
         return "outcome" if self.symptom in ("fails", "outputs") else "timing" if self.ratio else "codegen"
 
+    @cached_property
+    def telling_config(self) -> str | None:
+        """The autotune config that shows the symptom: the one that ran wrong, or the good side's fastest."""
+        times = self._config_times(self.study.bad if self.symptom == "outputs" else self.study.good)
+        return min(times, key=times.__getitem__, default=None)
+
+    @cached_property
+    def compares_telling_config(self) -> bool:
+        """A config that is chosen before the timing may be one that no autotuner takes."""
+        config, telling = self.study.config, self.telling_config
+        if self.symptom not in ("outputs", "slower") or telling in (None, config):
+            return True
+        times = self._config_times(self.study.good)
+        if self.symptom == "outputs" or not self.ratio or config not in times:
+            return False
+        return bool(times[config] <= min(times.values()) * self.ratio.value ** (_GONE / 2))
+
+    def _config_times(self, launch: Launch) -> dict[str, float]:
+        return next(filter(None, (timing.configs.get(launch.fingerprint) for timing in self.timings)), {})
+
     def suspicion(self, binary: Binary) -> str | None:
         """Why `binary` may be slower than the good side's."""
         return slower_than(self.good, binary)
@@ -111,6 +131,8 @@ class Judge:
         if self.symptom == "fails" and not result.passed:
             return "bad" if result.signature == self.study.bad.result.signature else None
         if not result.passed or not self.symptom:
+            return None
+        if not self.compares_telling_config and (variant.swapped or self.symptom == "outputs"):
             return None
         ran = self.ran(launch)
         if self.symptom == "outputs":

@@ -13,6 +13,7 @@ KIND = "explain"
 Stage = Literal["ttir", "ttgir", "llir", "ptx", "amdgcn", "binary"]
 Counts = dict[str, tuple[int, int]]  # before and after, the largest change first
 Side = Literal["good", "bad"]
+OTHER: dict[Side, Side] = {"good": "bad", "bad": "good"}
 
 
 class ExplainRequest(Record):
@@ -57,6 +58,10 @@ class Variant(Record):
     options: dict[str, int] = Field(default_factory=dict)
     swapped: bool = False
     binary: Binary
+
+    @property
+    def keywords(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.options.items())
 
 
 class Revisited(Record):
@@ -121,10 +126,8 @@ class Explanation(Record):
     old_ptxas_file: str | None = None  # where this machine has the good side's
     rankings: list[Ranking] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
-
-    @property
-    def same_ptxas(self) -> bool:
-        return are_one_ptxas(self.ptxas)
+    script_failure: str | None = None  # of the script itself, if only the bad side has one
+    unreached: list[str] = Field(default_factory=list)  # the good side's cases that the bad never launched
 
 
 def are_one_ptxas(ptxas: dict[Side, Ptxas]) -> bool:

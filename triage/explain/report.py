@@ -7,6 +7,7 @@ from pathlib import Path
 from triage.explain.findings import Finding
 from triage.explain.verdict import Verdict
 from triage.files import write_atomic
+from triage.reports.outputs import beside
 from triage.reports.render import render
 from triage.runs import Run
 
@@ -26,18 +27,15 @@ def write_report(
     run: Run, verdict: Verdict, out: Path | None, templates: Path | None, bundle: Path | None
 ) -> Written:
     path = out or run.folder / "report.md"
-    beside = (
-        path if path.is_file() or not path.exists() else run.folder / "report.md"
-    )  # not beside /dev/stdout
     written = Written(path, {}, {})
     context = {"run": run.header, "verdict": verdict, "question": verdict.question, "sides": verdict.sides}
     for finding in verdict.detailed:
         case, reproducer = finding.study.case, finding.study.reproducer
         if reproducer and reproducer.text:
-            written.reproducers[case] = beside.with_name(f"{beside.stem}-{_slug(finding)}.py")
+            written.reproducers[case] = beside(path, run, f"-{_slug(finding)}.py")
             write_atomic(written.reproducers[case], reproducer.text)
         if finding.judge.symptom and finding.study.deep:
-            written.issues[case] = beside.with_name(f"{beside.stem}-{_slug(finding)}.issue.md")
+            written.issues[case] = beside(path, run, f"-{_slug(finding)}.issue.md")
             write_atomic(
                 written.issues[case], render("explain/issue.md.j2", templates, finding=finding, **context)
             )

@@ -43,7 +43,7 @@ def _problem(trials: Trials, side: Side, path: Path, expected: Binary, on_gpu: b
     lab.progress.status(f"Running the reproducer under {build.revision}")
     subject = Subject(name=path.name, path=str(path), content=path.parent.name, has_cases=False)
     recording = codegen.record(lab, trials.run, build, subject, codegen.choose_target(lab))
-    if not recording.launches or (expected.result.passed and not recording.result.passed):
+    if not recording.launches or (expected.result.passed and recording.result.failed):
         return f"it fails: {recording.result.signature}"
     got = recording.launches[0].binaries[0]
     if (got.result.outcome, got.result.signature) != (expected.result.outcome, expected.result.signature):

@@ -44,9 +44,10 @@ def pair_of(before: Launch, after: Launch, preferred: str | None = None) -> tupl
     def plainness(pair: tuple[Binary, Binary]) -> tuple[bool, ...]:
         good, bad = pair
         differs = good.result.passed and (good.fingerprint != bad.fingerprint or not bad.result.passed)
+        fatal = after.result.failed and bad.result == after.result
         suspicion = suspect(good, bad) if differs and bad.result.passed else None
         worse = suspicion is not None and suspicion[0] == "regression"
-        return differs, bad.result.outcome == "crash", good.config == preferred, worse
+        return differs, fatal, good.config == preferred, worse, bad.result.passed
 
     return max(pairs, key=plainness, default=(before.binaries[0], after.binaries[0]))
 

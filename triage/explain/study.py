@@ -1,21 +1,22 @@
 """Gathers an explanation: compares every case, and looks into those that regressed."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from triage.builds.build import Build
-from triage.errors import BadInput, TriageError, did_you_mean
+from triage.errors import TriageError
 from triage.explain import stages, ways
 from triage.explain.judging import Judge, badness, binary_of
 from triage.explain.records import ExplainRequest, Explanation, Neighbour, Parting, Side, Study, Variant
 from triage.explain.reproducers import check_reproducer
 from triage.explain.timing import time_or_bundle, timings_by_case
-from triage.explain.trials import Trials, Wanted
+from triage.explain.trials import Prints, Trials, Wanted
 from triage.probes import codegen, perf
 from triage.probes.lab import Lab
 from triage.probes.records import Launch, Recording
 from triage.process import in_parallel
 from triage.runs import Run
+from triage.selection import check_selection, select
 
 MAX_DEEP_CASES = 6
 MAX_UNSUSPECTED_CASES = 3
@@ -66,55 +67,39 @@ def _record(lab: Lab, run: Run, request: ExplainRequest, builds: Mapping[Side, B
 def _compare(trials: Trials, request: ExplainRequest) -> Explanation:
     good, bad = trials.recordings["good"], trials.recordings["bad"]
     trials.lab.progress.status("Comparing the compiler's stages")
-    timings, earlier = timings_by_case(trials.run), {launch.case: launch for launch in good.launches}
-    studies = []
-    for new in _named(bad.launches, request.cases):
-        if old := earlier.get(new.case):
-            times = next((t.configs.get(old.fingerprint, {}) for t in timings.get(new.case, ())), {})
-            studies.append(
-                compare_case(trials.run, old, new, min(times, key=times.__getitem__, default=None))
-            )
+    old, new = ({launch.case: launch for launch in each.launches} for each in (good, bad))
+    check_selection(list(old | new), request.cases)
+    named, timings = select(list(old | new), request.cases), timings_by_case(trials.run)
+    pairs = (Study(case=case, good=old[case], bad=new[case]) for case in named if case in old and case in new)
+    judges = (Judge(pair, timings.get(pair.case, []), request.question.threshold) for pair in pairs)
+    studies = [compare_case(trials.run, j.study.good, j.study.bad, j.telling_config) for j in judges]
+    stops = list(_stops(trials))
     if not studies:
         raise TriageError(
-            f"The two revisions share no case: {good.launches[0].case!r} comes first under one, and "
-            f"{bad.launches[0].case!r} under the other. Name a script that launches the same under both."
+            f"Only one of the two revisions launches {named[0]!r}, and they share no other case. "
+            + (" ".join(stops) or "Name a script that launches the same under both.")
         )
-    notes = [*good.notes, *bad.notes]
-    for side, recording in trials.recordings.items():
-        if not recording.result.passed:
-            name = trials.builds[side].revision
-            notes.append(
-                f"The script stopped under {name}, after the launches shown: {recording.result.signature}"
-            )
     return Explanation(
         studies=studies,
         tapes={side: str(recording.tape) for side, recording in trials.recordings.items()},
         ptxas={side: recording.ptxas for side, recording in trials.recordings.items() if recording.ptxas},
         old_ptxas_file=str(trials.ptxas_file("good") or "") or None,
-        notes=list(dict.fromkeys(notes)),
+        notes=list(dict.fromkeys([*good.notes, *bad.notes, *stops])),
+        script_failure=bad.result.signature if good.result.passed and bad.result.failed else None,
+        unreached=[case for case in named if case not in new],
     )
+
+
+def _stops(trials: Trials) -> Iterator[str]:
+    for side, recording in trials.recordings.items():
+        if not recording.result.passed:
+            reason = str(recording.result.signature).rstrip(".")
+            yield f"The script stopped under {trials.builds[side].revision}: {reason}."
 
 
 def compare_case(run: Run, good: Launch, bad: Launch, config: str | None = None) -> Study:
     old, new = stages.pair_of(good, bad, config)
     return Study(case=bad.case, good=good, bad=bad, config=new.config, parting=stages.saved(run, old, new))
-
-
-def _named(launches: list[Launch], words: Sequence[str]) -> list[Launch]:
-    """A case matches when it holds each word of one `--case`."""
-
-    def matching(text: str) -> list[Launch]:
-        exact = [launch for launch in launches if launch.case == text]
-        found = exact or [launch for launch in launches if all(word in launch.case for word in text.split())]
-        if not found:
-            names = [launch.case for launch in launches]
-            listed = "; ".join(names[:12]) + "; ..." * (len(names) > 12)
-            raise BadInput(
-                f"No case matches --case {text!r}.{did_you_mean(text, names)} The cases are: {listed}."
-            )
-        return found
-
-    return list({launch.case: launch for text in words for launch in matching(text)}.values()) or launches
 
 
 def _choose(judges: list[Judge], *, named: bool) -> list[Judge]:
@@ -135,9 +120,10 @@ def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[St
     lab.progress.status(f"Compiling other options for {len(chosen)} cases")
     studies = {judge.study.case: judge.study for judge in chosen}
     options = {j.study.case: ways.candidates(j.good, j.bad, j.study.parting, target) for j in chosen}
-    wanted = [
-        Wanted(study.bad, study.config, options[case], reproduce=True) for case, study in studies.items()
-    ]
+    prints: dict[str, Prints] = {
+        j.study.case: "outputs" if j.symptom == "outputs" else "time" for j in chosen
+    }
+    wanted = [Wanted(study.bad, study.config, options[case], prints[case]) for case, study in studies.items()]
     revisit, swaps = trials.revisit("bad", wanted), swap_ptxas(trials, list(studies.values()))
     if revisit.error:
         lab.progress.note(f"Not every option was tried: {revisit.error}")
@@ -157,7 +143,6 @@ def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[St
 
 def swap_ptxas(trials: Trials, studies: Sequence[Study]) -> dict[str, list[Variant]]:
     """For each case: the bad side with the good side's ptxas, then the other way round."""
-
     reaching = [study for study in studies if not (study.parting and study.parting.fails_before_ptxas)]
 
     def swap(side: Side) -> dict[str, Variant]:

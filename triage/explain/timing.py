@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from triage.explain.judging import launch_of
-from triage.explain.records import Explanation, Side
+from triage.explain.records import ExplainRequest, Explanation, Side
 from triage.probes import perf
 from triage.probes.bundles import write_bundle
 from triage.probes.lab import Lab
@@ -34,7 +34,7 @@ def untimed_contests(run: Run, explanation: Explanation) -> list[perf.Contest]:
 
 
 def time_or_bundle(lab: Lab, run: Run, explanation: Explanation, bundle: Path | None) -> None:
-    target = run.header.request["question"]["target"]
+    target = run.request(ExplainRequest).question.target
     contests = untimed_contests(run, explanation)
     job = perf.new_job(lab, target, contests).model_copy(update={"min_rounds": _ROUNDS})
     if contests and (bundle or not perf.can_time(lab, target)):

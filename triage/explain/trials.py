@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from triage import process
 from triage.builds.build import Build
-from triage.explain.records import Revisit, Revisited, Side, Variant
+from triage.explain.records import OTHER, Revisit, Revisited, Side, Variant
 from triage.explain.stages import stage_texts
 from triage.files import digest
 from triage.probes import codegen
@@ -18,7 +19,8 @@ from triage.runs import Run
 
 _PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 _UNKNOWN_CUDA = "Triton only support CUDA"
-OTHER: dict[Side, Side] = {"good": "bad", "bad": "good"}
+
+Prints = Literal["time", "outputs"]  # what a reproducer shows
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Wanted:
     launch: Launch
     config: str
     variants: Sequence[Mapping[str, int]] = field(default_factory=lambda: [{}])
-    reproduce: bool = False
+    reproduce: Prints | None = None
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from triage.errors import TriageError
 from triage.explain.findings import Finding, Sides, Tried, resources_json
-from triage.explain.records import KIND, ExplainRequest, Explanation, Ranking
+from triage.explain.records import KIND, OTHER, ExplainRequest, Explanation, Parting, Ranking, Stage
 from triage.explain.study import judges_of
 from triage.explain.timing import timings_by_case, untimed_contests
 from triage.probes.bundles import BUNDLE_NAME
@@ -15,6 +15,9 @@ from triage.probes.perf import Results, load_results
 from triage.reports.text import counted
 from triage.runs import Run
 from triage.scan.request import Question
+from triage.scan.verdict import Status
+
+_LISTED_CASES = 5
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,33 @@ class Verdict:
         ]
 
     @property
-    def status(self) -> Literal["found", "none", "inconclusive", "needs-gpu"]:
-        if self.regressed:
+    def status(self) -> Status:
+        if self.regressed or self.explanation.script_failure:
             return "found"
         if self.awaits_gpu:
             return "needs-gpu"
-        ratios = [f.judge.ratio for f in self.findings if f.study.good.fingerprint != f.study.bad.fingerprint]
-        is_clear = all(ratio and ratio.direction(self.question.threshold) != "unclear" for ratio in ratios)
-        return (
-            "none" if is_clear and any(f.study.good.result.passed for f in self.findings) else "inconclusive"
-        )
+        return "inconclusive" if self._doubt else "none"
+
+    @property
+    def answered(self) -> bool:
+        """Where they part is an answer, also for code that cannot be timed."""
+        return self.status != "inconclusive" or any(finding.stage for finding in self.findings)
+
+    @property
+    def _doubt(self) -> str | None:
+        """Why finding no regression would not mean that there is none."""
+        studies, threshold = [finding.study for finding in self.findings], self.question.threshold
+        if not any(study.good.result.passed for study in studies):
+            reversed_ = any(study.good.result.failed and study.bad.result.passed for study in studies)
+            reason = str(studies[0].good.result.signature).rstrip(".")
+            hint = ". GOOD comes first, then BAD" * reversed_
+            return f"no case compiles under {self.sides.short('good')} ({reason}){hint}"
+        if self.explanation.unreached:
+            return f"{self.sides.short('bad')} does not launch every case"
+        ratios = (f.judge.ratio for f in self.findings if f.study.good.fingerprint != f.study.bad.fingerprint)
+        if not all(ratio and ratio.direction(threshold) != "unclear" for ratio in ratios):
+            return "the code differs, and no clear timing says what that does"
+        return None
 
     @property
     def headline(self) -> str:
@@ -62,31 +82,31 @@ class Verdict:
             suspected = sum(finding.judge.symptom == "suspected" for finding in self.regressed)
             caveat = f" {suspected} suspected from generated code, not timed." if suspected else ""
             return f"{len(self.regressed)} of {counted(count, 'case')} regressed {span}.{caveat}"
+        if failure := self.explanation.script_failure:
+            return f"The script itself fails under {self.sides.short('bad')}: {failure.rstrip('.')}."
         if self.status == "needs-gpu":
             return f"No failure or suspected slowdown {span}. The code differs, and was not timed."
-        if not any(finding.study.good.result.passed for finding in self.findings):
-            failure = str(self.findings[0].study.good.result.signature).rstrip(".")
-            return (
-                f"Inconclusive {span}: no case compiles under GOOD ({failure}). GOOD comes first, then BAD."
-            )
-        if self.status == "inconclusive":
-            return f"Inconclusive {span}: the code differs, and no clear timing says what that does."
-        return f"No case regressed {span}."
+        return f"Inconclusive {span}: {self._doubt}." if self._doubt else f"No case regressed {span}."
 
     @property
     def notes(self) -> list[str]:
         notes = list(self.explanation.notes)
         if shallow := [finding.study.case for finding in self.regressed if not finding.study.deep]:
             notes.append(
-                f"No way round was tried for {'; '.join(shallow[:5])}{' and more' * (len(shallow) > 5)}. "
+                f"No way round was tried for {_listed(shallow)}. "
                 "Run the command again, or name them with --case."
             )
+        if astray := [f.study.case for f in self.regressed if not f.judge.compares_telling_config]:
+            notes.append(
+                f"The timings of {_listed(astray)} point to another autotune config than the one compared. "
+                "Run the command again to look into that one."
+            )
+        if unreached := self.explanation.unreached:
+            notes.append(f"Not launched under {self.sides.short('bad')}: {_listed(unreached)}.")
         for finding in self.findings:
             binaries, case = finding.study.bad.usable, finding.study.case
             if reason := next((binary.unplayable for binary in binaries if binary.unplayable), None):
-                notes.append(
-                    f"{finding.study.bad.kernel} cannot be replayed, as {reason}, so it is not timed."
-                )
+                notes.append(f"{finding.study.bad.kernel} is not timed, as {reason}. bisect --live times it.")
             elif (ran := finding.judge.ran(finding.study.bad)).outcome == "untestable" and ran.signature:
                 notes.append(f"{case} was not timed: {ran.signature}.")
         return list(dict.fromkeys(notes))
@@ -120,24 +140,29 @@ class Verdict:
         return {"likely_commits": [each.model_dump() for each in ranking.top] if ranking else []}
 
 
+def _listed(cases: list[str]) -> str:
+    return "; ".join(cases[:_LISTED_CASES]) + " and more" * (len(cases) > _LISTED_CASES)
+
+
+def _in_json(stage: Stage | None) -> str | None:
+    """`ptx` stands for the assembly of any vendor."""
+    return "ptx" if stage == "amdgcn" else stage
+
+
 def explain_command(question: Question, *words: str) -> str:
     line = question.model_copy(update={"probes": [], "match": None, "time_all": False}).command_line(*words)
     return shlex.join(["triage", "explain", *shlex.split(line)[2:]])
 
 
 def case_json(finding: Finding) -> dict[str, Any]:
-    judge, parting, names = finding.judge, finding.study.parting, finding.sides.names
+    judge, parting, names = finding.judge, finding.study.parting or Parting(), finding.sides.names
 
     def option(tried: Tried) -> dict[str, Any]:
         return {"change": tried.change, **tried.as_json()}
 
     def swap(tried: Tried) -> dict[str, Any]:
         side = tried.variant.side
-        return {
-            "revision": names[side],
-            "ptxas_from": names["good" if side == "bad" else "bad"],
-            **tried.as_json(),
-        }
+        return {"revision": names[side], "ptxas_from": names[OTHER[side]], **tried.as_json()}
 
     return {
         "case": finding.study.case,
@@ -148,15 +173,13 @@ def case_json(finding: Finding) -> dict[str, Any]:
         "ratio": judge.ratio and round(judge.ratio.value, 4),
         "good": resources_json(judge.good) | {"microseconds": finding.times[0]},
         "bad": resources_json(judge.bad) | {"microseconds": finding.times[1]},
-        "first_differing_stage": finding.stage,
-        "same_stages": parting.same if parting else [],
-        "diff": parting.diff if parting else "",
-        "operations": parting.operations if parting else {},
-        "instructions": parting.mix if parting else {},
-        "layouts": {
-            "gone": parting.layouts_gone if parting else [],
-            "new": parting.layouts_new if parting else [],
-        },
+        "first_differing_stage": _in_json(finding.stage),
+        "stage_name": finding.stage_name,
+        "same_stages": [_in_json(stage) for stage in parting.same],
+        "diff": parting.diff,
+        "operations": parting.operations,
+        "instructions": parting.mix,
+        "layouts": {"gone": parting.layouts_gone, "new": parting.layouts_new},
         "fault": finding.fault,
         "swaps": [swap(tried) for tried in finding.swaps],
         "workarounds": [option(tried) | {"line": finding.line(tried)} for tried in finding.workarounds],

@@ -3,15 +3,19 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from triage.builds.build import Build
-from triage.errors import BadInput, did_you_mean
+from triage.errors import BadInput
 from triage.probes import codegen, live_peer, perf
 from triage.probes.bundles import write_bundle
 from triage.probes.lab import Lab
+from triage.probes.measuring import Handling, measuring
 from triage.probes.records import Binary, Launch, Recording
 from triage.runs import Run, run_folders
+from triage.selection import check_selection
 from triage.targets import find_target
 from triage.tune import live
 from triage.tune.request import CAP_COSTS, KIND, RECORDING, CapCosts, TuneRequest, check_id
@@ -21,12 +25,26 @@ from triage.worker.channel import save_blob
 ROUNDS = 64  # half of them choose a proposal, and the other half judge it
 
 
-def tune(lab: Lab, run: Run, request: TuneRequest, build: Build, bundle: Path | None) -> None:
-    recording = _compile(lab, run, request, build)
-    launches = [launch for launch in recording.launches if launch.binaries[0].tuning]
-    if request.cases and recording.launches and not launches:
-        names = [launch.case for launch in recording.launches]
-        raise BadInput(f"No case holds {request.cases[0]!r}.{did_you_mean(request.cases[0], names)}")
+def run_tune(lab: Lab, build: Build, request: TuneRequest, handling: Handling) -> Run:
+    with measuring(lab, KIND, request, handling, again=True) as run:
+        recording, earlier = _compile(lab, run, request, build), run.load(RECORDING, RECORDING, Recording)
+        if not earlier or _code_of(earlier) == _code_of(recording):
+            _tune(lab, run, request, recording, build, handling.bundle)
+            return run
+    # A module that the file imports has changed. Timings go by a config's name, so they need another run.
+    return run_tune(lab, build, request, replace(handling, fresh=True))
+
+
+def _code_of(recording: Recording) -> list[tuple[str, str]]:
+    return [(launch.case, launch.fingerprint) for launch in recording.launches]
+
+
+def _tune(
+    lab: Lab, run: Run, request: TuneRequest, recording: Recording, build: Build, bundle: Path | None
+) -> None:
+    check_selection([launch.case for launch in recording.launches], request.cases)
+    run.save(RECORDING, RECORDING, recording)
+    launches = request.launches(recording)
     if request.question.autotune:
         run.save(CAP_COSTS, CAP_COSTS, _cap_costs(lab, request, request.question.autotune))
     if perf.load_results(run):
@@ -67,10 +85,12 @@ def _compile(lab: Lab, run: Run, request: TuneRequest, build: Build) -> Recordin
     assert subject
     target = target if target.name == request.question.target else find_target(request.question.target)
     lab.progress.status(f"Compiling the configs of {subject.name} for {target.name}")
-    options = {"jobs": lab.settings.jobs, "proposing": request.proposing, "cases": request.cases}
-    recording = codegen.record(lab, run, build, subject, target, worker="tune", stages=False, **options)  # type: ignore[arg-type]
-    run.save(RECORDING, RECORDING, recording)
-    return recording
+    options: dict[str, Any] = {
+        "jobs": lab.settings.jobs,
+        "proposing": request.proposing,
+        "cases": request.cases,
+    }
+    return codegen.record(lab, run, build, subject, target, worker="tune", stages=False, **options)
 
 
 def _job(lab: Lab, run: Run, request: TuneRequest, recording: Recording, launches: list[Launch]) -> perf.Job:

@@ -1,11 +1,19 @@
 """What a tuning was asked to do."""
 
 import shlex
+from collections.abc import Sequence
 
 from pydantic import Field
 
+from triage.builds.resolve import Revisions
+from triage.builds.revisions import INSTALLED
+from triage.probes.lab import Lab
+from triage.probes.live_peer import find_other_gpu
+from triage.probes.records import Launch, Recording
 from triage.runs import Record
 from triage.scan.request import Question
+from triage.selection import select
+from triage.targets import TARGETS
 
 KIND = "tune"
 RECORDING = "recording"  # the kind and the key of the observation that holds the compiled configs
@@ -31,6 +39,34 @@ class TuneRequest(Record):
         flags = [f"--case={text}" for text in self.cases] + ([] if self.proposing else ["--no-propose"])
         words = shlex.split(self.question.command_line(f"--revision={self.revision}", *flags))
         return shlex.join(["triage", KIND, *words[2:]])
+
+    def launches(self, recording: Recording) -> list[Launch]:
+        """Those that are to be tuned."""
+        chosen = select([launch.case for launch in recording.launches], self.cases)
+        return [each for each in recording.launches if each.case in chosen and each.binaries[0].tuning]
+
+
+def plan(
+    lab: Lab,
+    revisions: Revisions,
+    question: Question,
+    revision: str,
+    cases: Sequence[str],
+    *,
+    proposing: bool,
+) -> TuneRequest:
+    other = None if lab.settings.target else find_other_gpu(lab)
+    if other and other[1].target in TARGETS:
+        question = question.model_copy(update={"target": other[1].target})
+    name = revisions.check(revision)
+    return TuneRequest(
+        question=question,
+        revision=name,
+        build=revisions.get(name).key,
+        triton=lab.python.triton_version if name == INSTALLED else None,
+        cases=list(cases),
+        proposing=proposing,
+    )
 
 
 def check_id(case: str, config: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from triage.probes.bundles import BUNDLE_NAME
 from triage.probes.perf import Results, load_results
 from triage.probes.records import Recording, Result, untestable
+from triage.reports.text import counted
 from triage.runs import Run
 from triage.scan.verdict import Status
 from triage.tune.cases import Case, Config, Win, case_json, read_case
@@ -51,22 +52,29 @@ class Verdict:
         configs = [each for case in self.cases for each in case.configs]
         if not configs:
             return f"Nothing to tune: {str(self.result.signature or 'no launch has a config').rstrip('.')}."
+        target = self.results[0].device.target if self.results else self.request.question.target
         dropped = sum(each.dropped for each in configs)
         broken = sum(each.result.failed and not each.dropped and not each.checked_against for each in configs)
-        cases = f" over {len(self.cases)} cases" if len(self.cases) > 1 else ""
-        target = self.results[0].device.target if self.results else self.request.question.target
-        counts = f"Configs{cases}: {len(configs)}. Over the limits of {target}: {dropped}"
-        counts += f". Failing to compile: {broken}" if broken else ""
-        if not self.timed:
-            failure = next((each.result.signature for each in configs if not each.result.passed), None)
-            why = "there is no such GPU here" if self.status == "needs-gpu" else failure
-            return f"{counts}. Nothing was timed: {why}."
-        wrong = f" Listed, but failing on the GPU: {len(self.wrong)}." if self.wrong else ""
+        counts = [f"{counted(len(configs), 'config')} in {counted(len(self.cases), 'case')}"]
+        counts += [f"{dropped} over the limits of {target}"] if dropped else []
+        counts += [f"{broken} failing to compile"] if broken else []
+        return " ".join([*self._findings(), f"{', '.join(counts)}."])
+
+    def _findings(self) -> Iterator[str]:
+        if self.wrong:
+            yield f"Wrong or failing on the GPU: {counted(len(self.wrong), 'listed config')}."
         if self.wins:
             gain = max(1 / win.ratio.value for _, win in self.wins)
-            return f"{counts}.{wrong} A proposal wins {len(self.wins)} of the cases, by up to {gain:.2f}x."
-        tried = any(case.proposals for case in self.cases)
-        return f"{counts}.{wrong}{' No proposed config beats the list.' if tried else ''}"
+            yield f"A proposed config is faster in {counted(len(self.wins), 'case')}, by up to {gain:.2f}x."
+        elif self.timed:
+            tried = any(case.proposals for case in self.cases)
+            yield "No proposed config beats the list." if tried else "The listed configs were timed."
+        elif self.status == "needs-gpu":
+            yield f"Nothing was timed: there is no {self.request.question.target} GPU here."
+        else:
+            results = (each.result for case in self.cases for each in case.configs)
+            failure = next((each.signature for each in results if not each.passed), self.result.signature)
+            yield f"Nothing was timed: {str(failure or 'no config ran').rstrip('.')}."
 
     def as_json(self) -> dict[str, Any]:
         revision = {"revision": self.request.revision} | self.result.model_dump(
@@ -89,12 +97,12 @@ def load_verdict(run: Run) -> Verdict:
     recording = run.load(RECORDING, RECORDING, Recording) or Recording(
         result=untestable("the run was interrupted")
     )
-    launches = {launch.case: launch for launch in recording.launches if launch.binaries[0].tuning}
+    launches = {launch.case: launch for launch in request.launches(recording)}
     newest = results[0] if results else None
     ran = newest.live.get(request.revision) if newest else None
     if ran and results[0].device.target != request.question.target:
         launches = {}  # they were compiled for another GPU
-    for launch in ran.launches if ran else ():
+    for launch in request.launches(ran) if ran else ():
         launches.setdefault(launch.case, launch)
     cases = [read_case(launch, newest, request.question.threshold) for launch in launches.values()]
     result, bundle = (ran or recording).result, run.folder / BUNDLE_NAME

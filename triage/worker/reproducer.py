@@ -18,7 +18,7 @@ from triage.worker.tape import Tape, unrecorded
 _LITERAL_VALUES = 64
 _READ_VALUES = 1 << 24
 
-_FILE = '''"""Launches {kernel} once, and prints its registers, spills and time."""
+_FILE = '''"""Launches {kernel} once, and prints {printed}."""
 
 {imports}
 {constants}
@@ -34,19 +34,27 @@ def main():
 {arguments}
         )
 
-    compiled = launch()
-    microseconds = 1000 * triton.testing.do_bench(launch)
     print(f"Triton {{triton.__version__}} on {{torch.cuda.get_device_name()}}")
-    print(f"{{compiled.n_regs}} registers, {{4 * compiled.n_spills}} spilled bytes, {{microseconds:.1f}} us")
+{ending}
 
 
 if __name__ == "__main__":
     main()
 '''
+_PRINTED = {"time": "its registers, spills and time", "outputs": "sums of its outputs"}
+_ENDINGS = {
+    "time": """compiled = launch()
+microseconds = 1000 * triton.testing.do_bench(launch)
+print(f"{{compiled.n_regs}} registers, {{4 * compiled.n_spills}} spilled bytes, {{microseconds:.1f}} us")""",
+    "outputs": """launch()
+for name, output in {{{outputs}}}.items():
+    values = output.flatten().double()
+    print(name, "sum", values.sum().item(), "weighted by place", values.cumsum(0).mean().item())""",
+}
 _ALLOCATOR = 'triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))'
 
 
-def write_reproducer(call: Call, grid: list[int], tape: Tape, needs_scratch: bool) -> Json:
+def write_reproducer(call: Call, grid: list[int], tape: Tape, binary: Json, prints: str) -> Json:
     """The file's text as `reproducer`, or why there is none as `unwritable`."""
     source, bound = Source(), versions.bind(call.function, call.args, call.kwargs)
     try:
@@ -57,8 +65,13 @@ def write_reproducer(call: Call, grid: list[int], tape: Tape, needs_scratch: boo
         arguments += [f"{name}={source.spell(value)}," for name, value in options.items()]
     except Unwritable as reason:
         return {"unwritable": str(reason)}
+    written = {each["tensor"] for each in binary.get("parameters", ()) if each.get("writes")}
+    outputs = ", ".join(f'"{name}": {inputs.spell(name, bound[name])}' for name in bound if name in written)
+    needs_scratch = bool(binary.get("scratch_bytes"))
     text = _FILE.format(
         kernel=kernel,
+        printed=_PRINTED[prints],
+        ending=textwrap.indent(_ENDINGS[prints].format(outputs=outputs), " " * 4),
         imports="\n".join(sorted(source.imports | {"import torch"}, key=lambda s: (s[0] == "f", s))),
         constants="".join(f"\n{line}" for line in source.constants) + "\n" * bool(source.constants),
         functions="\n\n".join(source.functions),

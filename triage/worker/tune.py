@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import os
+import re
 import struct
 import time
 import warnings
@@ -15,6 +16,7 @@ import triton
 import triton.language as tl
 
 from triage.files import digest
+from triage.selection import holds
 from triage.worker import record, versions
 from triage.worker.case_names import plain_name, summary, tensors_of
 from triage.worker.channel import Channel, Json
@@ -23,6 +25,7 @@ from triage.worker.tune_configs import launch_label, source_of, varied
 from triage.worker.tune_proposals import Listed, Proposal, Setting, propose, read_traits
 
 MAX_CONFIGS = 4096  # their numbers must fit a pipe
+_REPEAT = re.compile(r"\(\d+\)")  # what tells cases of one name apart; it is given only after compiling
 _NUMBER, _SECONDS = struct.Struct("H"), struct.Struct("Hd")
 
 
@@ -61,7 +64,7 @@ class TuningRecorder(Recorder):
         first, self._extras = calls[0], {}
         tensors = tensors_of(versions.bind(first.function, first.args, first.kwargs))
         name = plain_name(first.function.__name__, self.label, tensors)
-        if self._cases and not any(text in name for text in self._cases):
+        if self._cases and not any(holds(name, _REPEAT.sub("", text)) for text in self._cases):
             return super()._record(calls[:1], tuned)
         listed = versions.autotune_configs(*self._tuner) if self._tuner else [None]
         if not self._tuner:

@@ -7,6 +7,7 @@ from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
+from triage.selection import holds
 from triage.worker import live, versions
 from triage.worker.channel import Channel, Json, failed
 from triage.worker.closeness import compare
@@ -28,7 +29,7 @@ class _Tuner(live.Catcher):
         if not isinstance(launch, functools.partial):  # of a compiled kernel, which has no other config
             return launch()
         launches = self._launches(launch, plan["proposals"].get(case, []))
-        if case in plan["done"] or (plan["cases"] and not any(text in case for text in plan["cases"])):
+        if case in plan["done"] or (plan["cases"] and not any(holds(case, text) for text in plan["cases"])):
             return _first_that_runs([each for each, _ in launches.values()])
         self._unhook()
         try:

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import json
 import linecache
-import textwrap
 import traceback
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from triage.worker import record, subjects, versions
 from triage.worker.channel import CannotProbe, Channel, Json
 from triage.worker.launches import Call, Options, Recorder
 from triage.worker.ptxas import PtxasWatch
+from triage.worker.reads import is_the_scripts
 from triage.worker.reproducer import write_reproducer
 from triage.worker.standin import pretend_gpu
 from triage.worker.tape import Tape
@@ -53,7 +53,7 @@ class _Revisit(Recorder):
         ]
         found = {"case": want["case"], "binaries": binaries, "site": _site(call)}
         if want["reproduce"]:
-            found |= write_reproducer(call, _grid(call), self._tape, bool(known.get("scratch_bytes")))
+            found |= write_reproducer(call, _grid(call), self._tape, known, want["reproduce"])
         self._channel.emit("revisited", found)
 
 
@@ -64,7 +64,7 @@ def _grid(call: Call) -> list[int]:
 
 def _site(call: Call) -> Json | None:
     """Where the script launches the kernel, and the text of that call."""
-    frames = [f for f in traceback.extract_stack() if not f.filename.startswith((*record.LIBRARIES, "<"))]
+    frames = [frame for frame in traceback.extract_stack() if is_the_scripts(frame.filename)]
     if not frames:
         return None
     file, line = frames[-1].filename, frames[-1].lineno or 0
@@ -76,13 +76,11 @@ def _site(call: Call) -> Json | None:
         and isinstance(node.func, ast.Subscript)
         and node.lineno <= line <= (node.end_lineno or 0)
     ]
-    text = ast.get_source_segment(source, calls[0], padded=True) if calls else None
-    return {
-        "file": file,
-        "line": calls[0].lineno if calls else line,
-        "text": textwrap.dedent(text or ""),
-        "options": sorted(call.kwargs),
-    }
+    line, text = (calls[0].lineno, ast.get_source_segment(source, calls[0])) if calls else (line, None)
+    first = linecache.getline(file, line)
+    indent = first[: len(first) - len(first.lstrip())]
+    text = (text or "").replace(f"\n{indent}", "\n")
+    return {"file": file, "line": line, "text": text, "options": sorted(call.kwargs)}
 
 
 def main(

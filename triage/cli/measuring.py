@@ -1,0 +1,33 @@
+"""What `explain`, `compare` and `tune` share on the command line."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from triage.cli.groups import Probing, Timing
+from triage.cli.output import say
+from triage.probes.measuring import Handling
+from triage.reports.outputs import Written
+
+Cases = Annotated[
+    list[str] | None,
+    Option("--case", metavar="WORDS", help="Only the cases whose names hold these words. May be repeated."),
+]
+
+_TITLES = {"report": "Report", "csv": "CSV", "results": "Results to merge", "pull_request": "PR description"}
+
+
+def handling(timing: Timing, probing: Probing) -> Handling:
+    return Handling(probing.fresh, timing.results or (), timing.bundle)
+
+
+def say_written(written: Written) -> None:
+    say()
+    for key, path in written.items():
+        say(f"{_TITLES[key]}: {path}")
+
+
+def say_how_to_time(bundle: Path, target: str) -> None:
+    say(f"To time it, on a {target} GPU: triage replay {shlex.quote(str(bundle))}")
