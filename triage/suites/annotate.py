@@ -5,14 +5,42 @@ import codecs
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from triage.files import write_atomic
 from triage.reports.text import one_line
+from triage.suites.findings import Finding
+from triage.suites.layout import Suite
+from triage.suites.sweep.diagnose import FAILING
+from triage.suites.sweep.verdicts import Row
 
 MARK = b"TODO(triage)"
 _TODO = re.compile(r"^# TODO\(triage\).*\n", re.MULTILINE)
 _ENCODING_LINE = re.compile(rb"^(?:#!|[ \t\f]*#.*coding[:=])")
+
+
+def annotate_failures(suite: Suite, rows: Sequence[Row], report: Path) -> int:
+    """Marks each kernel that failed in a sweep. Returns the number of files changed."""
+    kernels = {(kernel.name, kernel.framework): kernel for kernel in suite.kernels}
+    failed = [(kernels[row.name, row.framework], row) for row in rows if row.outcome in FAILING]
+    return sum(
+        annotate(kernel.file, kernel.entry, f"{row.outcome} ({row.cause})", report) for kernel, row in failed
+    )
+
+
+def annotate_findings(suite: Suite, findings: Sequence[Finding], report: Path) -> int:
+    """Marks each file with a finding of high confidence. Returns the number of files changed."""
+    entries = {kernel.file: kernel.entry for kernel in suite.kernels}
+    sure: dict[Path, list[Finding]] = {}
+    for finding in findings:
+        if finding.confidence == "high":
+            sure.setdefault(suite.root / finding.file, []).append(finding)
+    added = 0
+    for file in sure.keys() & set(suite.sources):
+        summary = "suspected " + ", ".join(dict.fromkeys(finding.rule for finding in sure[file]))
+        added += annotate(file, entries.get(file) or sure[file][0].function, summary, report)
+    return added
 
 
 def annotate(file: Path, function: str, summary: str, report: Path) -> bool:
@@ -50,9 +78,8 @@ def _place(data: bytes, lines: list[bytes], function: str) -> int:
     for node in reversed(body):
         if isinstance(node, ast.FunctionDef) and node.name == function:
             line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) - 1
-            while node.decorator_list and not lines[line].lstrip().startswith(
-                b"@"
-            ):  # as in `@(` on its own line
+            # A decorator may start above its expression, as with `@(` on its own line.
+            while node.decorator_list and not lines[line].lstrip().startswith(b"@"):
                 line -= 1
             return line
     # A shebang and an encoding only count on the first two lines.

@@ -1,12 +1,14 @@
 """npbench's description of one benchmark: `bench_info/<name>.json`."""
 
+import contextlib
 import difflib
 import json
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from triage.errors import BadInput, did_you_mean
 from triage.files import read_text
@@ -16,7 +18,24 @@ _DESCRIPTIVE = ("name", "short_name", "kind", "domain", "dwarf")
 _STRING = r'("(?:\\.|[^"\\])*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
+_NO_VALUE = ("nan", "inf", "infinity", "null", "none", "nil", "na", "tbd", "todo", "undefined")
 
+
+def _parameter(value: Any) -> Any:
+    """A number, quoted or not, a truth value, a word such as a mode, or a list of these."""
+    if isinstance(value, list):
+        return list(map(_parameter, value))
+    if isinstance(value, str):
+        if re.fullmatch(r"[A-Za-z][\w.-]*", value) and value.lower() not in (*_NO_VALUE, "true", "false"):
+            return value
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(value.strip().lower())
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError(f"{json.dumps(value, default=str):.40} is not a finite number")
+
+
+Parameters = dict[str, Annotated[Any, AfterValidator(_parameter)]]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -30,7 +49,7 @@ class BenchInfo(BaseModel):
     relative_path: Annotated[str, BeforeValidator(lambda path: str(path).replace("\\", "/").strip("/"))]
     module_name: str
     func_name: str
-    parameters: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+    parameters: Annotated[dict[str, Parameters], Field(min_length=1)]
     init: Annotated[Init | None, BeforeValidator(lambda value: value or None)] = None
     input_args: list[str]
     array_args: list[str] = []
@@ -51,7 +70,9 @@ def read_bench_info(path: Path) -> BenchInfo:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
-        raise BadInput(f"Bad or missing {key} in {path}: {problem['msg']}. Correct that key.") from error
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise BadInput(f"Bad or missing {key} in {path}: {reason}. Correct that key.") from error
+    _refuse_words_for_numbers(path, info)
     _refuse_unknown_names(path, info)
     return info
 
@@ -72,6 +93,14 @@ def _refuse_misspelt_keys(path: Path, written: dict[str, Any]) -> None:
     for key in written.keys() - BenchInfo.model_fields.keys() - set(_DESCRIPTIVE):
         if nearest := difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.75):
             raise BadInput(f"Unknown key {key!r} in {path}. Did you mean {nearest[0]}?")
+
+
+def _refuse_words_for_numbers(path: Path, info: BenchInfo) -> None:
+    given = [(preset, *item) for preset, sizes in info.parameters.items() for item in sizes.items()]
+    numbers = {name for _, name, value in given if isinstance(value, int | float)}
+    for preset, name, value in given:
+        if isinstance(value, str) and name in numbers:
+            raise BadInput(f"parameters.{preset}.{name} in {path} is {value!r}. Write a number there.")
 
 
 def _refuse_unknown_names(path: Path, info: BenchInfo) -> None:

@@ -10,6 +10,7 @@ Confidence = Literal["high", "medium", "low"]
 Category = Literal[
     "precision", "bounds", "nondeterminism", "autotune", "resources", "logic", "jax-dtype", "jax-update"
 ]
+FRAMEWORKS: tuple[Framework, ...] = ("triton", "jax")
 CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
 
 
@@ -98,6 +99,7 @@ RULES: dict[str, Rule] = {
         "Use `jnp.where`, `lax.cond` or `lax.fori_loop`, or mark the argument as static.",
     ),
 }
+RULE_NAMES = {*RULES, *(rule.category for rule in RULES.values())}  # what a user may ignore
 
 
 class Finding(BaseModel):

@@ -11,7 +11,7 @@ _ELEMENTS = {"fail": "failure", "crash": "error", "timeout": "error", "untestabl
 _NOT_XML = {0xFFFE: None, 0xFFFF: None}
 
 
-def junit(rows: Sequence[Row]) -> str:
+def as_junit(rows: Sequence[Row]) -> str:
     top = ElementTree.Element(
         "testsuites", _totals([run for row in rows for run in row.runs]), name="triage sweep"
     )

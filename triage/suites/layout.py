@@ -11,7 +11,7 @@ from pathlib import Path
 from triage.errors import BadInput, did_you_mean
 from triage.files import read_text
 from triage.suites.bench_info import BenchInfo, read_bench_info
-from triage.suites.findings import Framework
+from triage.suites.findings import FRAMEWORKS, Framework
 
 MAX_FILES = 20_000
 MAX_FOLDERS = 100_000
@@ -39,10 +39,6 @@ class Kernel:
         """The function that the suite calls."""
         return self.info.func_name if self.info else "cases"
 
-    @property
-    def runnable(self) -> bool:
-        return self.info is not None or self.reference is None
-
 
 @dataclass(frozen=True)
 class Suite:
@@ -51,6 +47,12 @@ class Suite:
     sources: list[Path]  # the Python files asked for
     all_sources: list[Path]  # and the rest of the suite around them
     is_npbench: bool
+    frameworks: Sequence[str] = FRAMEWORKS  # those asked for
+
+    @property
+    def runnable(self) -> list[Kernel]:
+        """Without a bench_info file, nothing says how to call a kernel that has a NumPy file."""
+        return [kernel for kernel in self.kernels if kernel.info or not kernel.reference]
 
     def relative(self, file: Path) -> str:
         return Path(os.path.relpath(file, self.root)).as_posix()
@@ -77,11 +79,12 @@ def find_suite(path: Path) -> Suite:
 
 def select(suite: Suite, only: Sequence[str], frameworks: Sequence[str]) -> Suite:
     """The suite with just the kernels that match a name or glob of `only`, in one of `frameworks`."""
-    for framework in frameworks:
-        if framework not in ("triton", "jax"):
-            raise BadInput(f"Unknown framework {framework!r}.{did_you_mean(framework, ('triton', 'jax'))}")
-    kernels = [kernel for kernel in suite.kernels if not frameworks or kernel.framework in frameworks]
-    patterns = [pattern.strip() for given in only for pattern in given.split(",") if pattern.strip()]
+    suite = replace(suite, frameworks=_split(frameworks) or FRAMEWORKS)
+    for framework in suite.frameworks:
+        if framework not in FRAMEWORKS:
+            raise BadInput(f"Unknown framework {framework!r}.{did_you_mean(framework.lower(), FRAMEWORKS)}")
+    kernels = [kernel for kernel in suite.kernels if kernel.framework in suite.frameworks]
+    patterns = _split(only)
     names = {kernel.name for kernel in kernels}
     for pattern in patterns:
         if not any(_matches(name, pattern) for name in names):
@@ -96,8 +99,12 @@ def comma_list(given: object) -> object:
     """Lets a setting that is a list be written as `a,b` too."""
     items = [given] if isinstance(given, str) else given
     if isinstance(items, list) and all(isinstance(item, str) for item in items):
-        return [part.strip() for item in items for part in item.split(",") if part.strip()]
+        return _split(items)
     return given
+
+
+def _split(items: Sequence[str]) -> list[str]:
+    return [part.strip() for item in items for part in item.split(",") if part.strip()]
 
 
 def _matches(name: str, pattern: str) -> bool:

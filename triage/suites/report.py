@@ -16,8 +16,8 @@ from triage.suites.sweep.verdicts import Row, shows
 if TYPE_CHECKING:  # it brings in the probes, which a review has no use for
     from triage.suites.sweep.result import Sweep
 
-REPORT_NAME = "TRIAGE_TRITON_JAX.md"
-_FRAMEWORKS: dict[Framework, str] = {"triton": "Triton", "jax": "JAX"}
+REPORT = Path("TRIAGE_TRITON_JAX.md")
+FRAMEWORK_NAMES: dict[Framework, str] = {"triton": "Triton", "jax": "JAX"}
 _TITLES = {
     "crash": "Crashes and hangs",
     "autotune": "Autotuning",
@@ -34,8 +34,21 @@ _CATEGORY_OF_CAUSE = {
     "off-by-one": "logic",
     "wrong-result": "logic",
     "uninitialized": "bounds",
-    "not-returned": "jax-update",
+    "not-returned": "logic",
     "memory": "resources",
+}
+# Where no experiment singles out a line, findings of these rules may explain the cause.
+_MAY_EXPLAIN = {
+    "wrong-result": (
+        "wrong-fill",
+        "missing-mask",
+        "partial-cover",
+        "masked-row",
+        "zero-division",
+        "jax-lost-update",
+    ),
+    "precision": ("narrowing-cast", "fixed-accumulator", "jax-x64"),
+    "not-returned": ("jax-lost-update",),
 }
 
 
@@ -46,13 +59,14 @@ class Confirmed:
     row: Row
     diagnosis: Diagnosis
     variants: list[str]
+    suspects: list[Finding]
     findings: list[Finding] = field(default_factory=list)
 
 
 def suite_report(
     name: str, review: Review, sweep: "Sweep | None", command: str, templates: Path | None
 ) -> str:
-    findings = [finding for finding in review.findings if not finding.suppressed]
+    findings = review.reported
     suspected = sorted(
         (finding for finding in findings if not finding.confirmed),
         key=lambda finding: CONFIDENCES.index(finding.confidence),
@@ -67,7 +81,7 @@ def suite_report(
         review=review,
         sweep=sweep,
         rules=RULES,
-        frameworks=_FRAMEWORKS,
+        frameworks=FRAMEWORK_NAMES,
         findings=findings,
         finding_counts=Counter((finding.framework, finding.confidence) for finding in findings),
         per_kernel=_per_kernel(findings),
@@ -108,7 +122,9 @@ def _confirmed(row: Row, findings: Sequence[Finding]) -> list[Confirmed]:
         for found in run.diagnoses:
             if found.outcome != "untestable":
                 key = found.cause, found.error.signature if found.error else found.outcome
-                entry = entries.setdefault(key, Confirmed(row, found, []))
+                rules = _MAY_EXPLAIN.get(found.cause, ())
+                suspects = [item for item in own if item.rule in rules and item.confidence != "low"]
+                entry = entries.setdefault(key, Confirmed(row, found, [], suspects))
                 entry.variants += [run.variant] if run.variant and run.variant not in entry.variants else []
                 entry.findings += [item for item in own if shows(found, item) and item not in entry.findings]
     return list(entries.values())
@@ -123,7 +139,7 @@ def _sections(items: Iterable[tuple[Framework, str, object]]) -> dict[str, dict[
         heading: {
             title: grouped[framework, key] for key, title in _TITLES.items() if (framework, key) in grouped
         }
-        for framework, heading in _FRAMEWORKS.items()
+        for framework, heading in FRAMEWORK_NAMES.items()
     }
     return {heading: categories for heading, categories in sections.items() if categories}
 

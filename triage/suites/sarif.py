@@ -12,7 +12,7 @@ from triage.suites.findings import RULES, Finding
 _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
 
 
-def sarif(findings: Sequence[Finding], root: Path) -> str:
+def as_sarif(findings: Sequence[Finding], root: Path) -> str:
     # Code scanning wants paths from the top of the repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     rules = [

@@ -118,7 +118,7 @@ def square(x, n):
             name, before="from npbench.infrastructure.helpers import square; square[(1,)](x, 0 * STEPS)"
         )
     (group,) = cli("sweep", bench.root, *FP32, "--json", "--triton", "3.7.1", env=NO_GPU).json["groups"]
-    assert [member[0] for member in group["members"]] == ["first", "second"]
+    assert [member["name"] for member in group["members"]] == ["first", "second"]
     assert (group["cause"], group["site"]["function"], group["without_gpu"]) == ("compiler", "square", True)
     test = shlex.split(group["command"].partition(" -- triage ")[2])
     # Older GPUs ignore `warp_specialize`, and 3.2 does not know the word, which hides the answer.

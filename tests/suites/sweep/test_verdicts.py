@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from triage.suites.junit import junit
+from triage.suites.junit import as_junit
 from triage.suites.sweep.changes import find_changes
 from triage.suites.sweep.records import Error, KernelRecord, Mismatch, Observation, Site, SweepRecord, Trial
 from triage.suites.sweep.verdicts import group_errors, judge
@@ -76,7 +76,7 @@ def test_outcome_and_cause(observations, outcome, cause):
 def test_bare_signals_are_grouped_only_in_one_place():
     here, nowhere = (Error(signature="SIGSEGV", stage="signal", site=site) for site in (SITE, None))
     groups = group_errors(rows(*([seen(error=error)] for error in (nowhere, here, nowhere, here))))
-    assert [[member[0] for member in group.members] for group in groups] == [["k1", "k3"], ["k0"], ["k2"]]
+    assert [[member.name for member in group.members] for group in groups] == [["k1", "k3"], ["k0"], ["k2"]]
 
 
 def test_changes():
@@ -91,7 +91,7 @@ def test_changes():
 
 def test_junit_keeps_an_error_as_text():
     text = '<a b="c">&]]>\x00\x1b[0m\uffff'
-    error = ElementTree.fromstring(junit(rows([seen(error=Error(signature=text, detail=text))]))).find(
+    error = ElementTree.fromstring(as_junit(rows([seen(error=Error(signature=text, detail=text))]))).find(
         ".//error"
     )
     assert error.get("message") == '<a b="c">&]]>'

@@ -42,6 +42,18 @@ class Review:
     files: int  # those with Triton or JAX code
     skipped: dict[str, str]  # file, and why it was not read
 
+    @property
+    def reported(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.suppressed]
+
+    def as_json(self) -> dict[str, object]:
+        findings = [finding.model_dump(exclude={"suppressed"}) for finding in self.reported]
+        return {
+            "findings": findings,
+            "suppressed": len(self.findings) - len(findings),
+            "skipped": self.skipped,
+        }
+
 
 def review(suite: Suite, target: Target) -> Review:
     # Tracing makes many small objects that stay alive, so frequent collections would be wasted.

@@ -94,7 +94,10 @@ class Project:
         if path not in self._modules:
             try:
                 self._modules[path] = Module(path, self.text(path))
-            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            except SyntaxError as error:
+                line = f" on line {error.lineno}" if error.lineno else ""
+                self._modules[path], self.skipped[path] = None, f"Not valid Python{line}: {error.msg}."
+            except (ValueError, RecursionError, MemoryError) as error:
                 self._modules[path], self.skipped[path] = None, f"Not valid Python: {error}."
         return self._modules[path]
 

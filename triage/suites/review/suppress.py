@@ -4,12 +4,11 @@ import ast
 import re
 
 from triage.errors import BadInput, did_you_mean
-from triage.suites.findings import RULES
+from triage.suites.findings import RULE_NAMES, RULES
 from triage.suites.review.sources import Module
 from triage.suites.review.traces import Hit
 
 _COMMENT = re.compile(r"#\s*triage:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]\n]*)\])?")
-_NAMES = {*RULES, *(rule.category for rule in RULES.values())}
 
 
 class Suppressions:
@@ -21,9 +20,9 @@ class Suppressions:
         for number, line in enumerate(module.lines, 1):
             if match := _COMMENT.search(line):
                 names = {name.strip() for name in (match[2] or "").split(",") if name.strip()}
-                for name in names - _NAMES:
+                for name in names - RULE_NAMES:
                     raise BadInput(
-                        f"Unknown rule {name!r} at {module.path}:{number}.{did_you_mean(name, _NAMES)}"
+                        f"Unknown rule {name!r} at {module.path}:{number}.{did_you_mean(name, RULE_NAMES)}"
                     )
                 span = (1, len(module.lines)) if match[1] else _span(module, number)
                 self._spans.append((*span, names))

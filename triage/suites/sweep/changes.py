@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -11,10 +11,11 @@ from triage.errors import BadInput
 from triage.files import read_text
 from triage.probes.records import Outcome
 from triage.suites.findings import Framework
+from triage.suites.sweep.diagnose import FAILING
 from triage.suites.sweep.verdicts import Row, Run
 
 MAX_SWEEP_BYTES = 256 << 20
-Kind = Literal["broken", "fixed", "changed", "unknown"]
+Kind = Literal["broken", "new", "fixed", "changed", "unknown"]
 
 
 class Change(BaseModel):
@@ -22,7 +23,7 @@ class Change(BaseModel):
     framework: Framework
     variant: str
     kind: Kind  # `changed` fails in another way; `unknown` was untestable on one side
-    before: Outcome
+    before: Outcome | None  # None if the earlier sweep did not have it
     after: Outcome
     cause_before: str | None = None
     cause_after: str | None = None
@@ -54,23 +55,25 @@ def find_changes(before: Sequence[Row], after: Sequence[Row]) -> list[Change]:
     for row in after:
         for run in row.runs:
             old = earlier.get((row.name, row.framework, run.variant))
-            if old and (kind := _kind(old, run)):
+            if kind := _kind(old, run):
                 changes.append(
                     Change(
                         name=row.name,
                         framework=row.framework,
                         variant=run.variant,
                         kind=kind,
-                        before=old.outcome,
+                        before=old.outcome if old else None,
                         after=run.outcome,
-                        cause_before=old.cause,
+                        cause_before=old.cause if old else None,
                         cause_after=run.cause,
                     )
                 )
-    return sorted(changes, key=lambda change: ("broken", "fixed", "changed", "unknown").index(change.kind))
+    return sorted(changes, key=lambda change: get_args(Kind).index(change.kind))
 
 
-def _kind(old: Run, new: Run) -> Kind | None:
+def _kind(old: Run | None, new: Run) -> Kind | None:
+    if old is None:
+        return "new" if new.outcome in FAILING else None
     if old.outcome == new.outcome:
         return None
     if "untestable" in (old.outcome, new.outcome):

@@ -1,5 +1,6 @@
 """From the observations of one precision to an outcome and its causes."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from triage.suites.sweep.records import Error, Observation, Site, Trial
 
 # From the worst to the best.
 OUTCOMES: tuple[Outcome, ...] = ("crash", "timeout", "fail", "untestable", "pass")
+FAILING = OUTCOMES[:3]
 _ROUNDING = 1e-2  # larger relative errors are not put down to rounding without an experiment
 _CAUSE_OF_STAGE = {
     "compiler": "compiler",
@@ -53,7 +55,7 @@ def _endings(compiled: Observation | None, ran: Observation | None) -> Iterator[
     # No kernel runs in a compile, so its host code may trip over their results. The interpreter tells.
     failure = compiled.error if compiled else None
     obstacle = failure.signature if failure else compiled and compiled.untestable
-    echoed = bool(failure and ran and ran.error and ran.error.signature == failure.signature)
+    echoed = bool(failure and ran and ran.error and _without_sizes(ran.error) == _without_sizes(failure))
     if failure and (failure.site or echoed or failure.stage == "timeout"):
         yield _crash(failure, "with no GPU" if failure.site else "")
         if ran is None or ran.error:
@@ -64,7 +66,8 @@ def _endings(compiled: Observation | None, ran: Observation | None) -> Iterator[
         yield _untestable("not-run", "it was not run")
     elif ran.untestable:
         about_reference = ran.untestable.startswith(("the reference", "the inputs"))
-        cause = "reference" if about_reference else "interpreter" if ran.stage == "interpreter" else "setup"
+        interpreted = ran.stage == "interpreter" and ran.untestable != obstacle
+        cause = "reference" if about_reference else "interpreter" if interpreted else "setup"
         yield _untestable(cause, ran.untestable)
     elif (
         ran.error
@@ -76,6 +79,10 @@ def _endings(compiled: Observation | None, ran: Observation | None) -> Iterator[
         yield _crash(ran.error, "in the interpreter" if ran.stage == "interpreter" else "")
     elif not ran.trials:
         yield _untestable("not-run", "nothing was compared")
+
+
+def _without_sizes(error: Error) -> str:
+    return re.sub(r"\d+", "", error.signature)
 
 
 def _untestable(cause: str, reason: str) -> Diagnosis:

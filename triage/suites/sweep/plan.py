@@ -14,6 +14,7 @@ from triage.files import digest
 from triage.probes.lab import Lab
 from triage.runs import Versioned
 from triage.suites.annotate import without_todo
+from triage.suites.bench_info import Parameters
 from triage.suites.layout import Kernel, Suite, comma_list
 from triage.suites.review.sources import Project
 from triage.targets import DEFAULT_TARGET, find_target
@@ -26,7 +27,7 @@ _SPELLINGS = {"float32": "fp32", "float64": "fp64"}
 class SweepTable(Table):
     preset: str = "S"
     precision: Annotated[list[str], BeforeValidator(comma_list)] = Field(default=list(PRECISIONS))
-    sizes: dict[str, dict[str, Any]] = Field(default={})  # for the interpreter, by kernel
+    sizes: dict[str, Parameters] = Field(default={})  # for the interpreter, by kernel
 
 
 class Request(Versioned):
@@ -44,9 +45,12 @@ class Request(Versioned):
     key: str  # of the sources, the build and the environment
 
 
-def runnable_kernels(suite: Suite, table: SweepTable) -> list[Kernel]:
-    kernels = [kernel for kernel in suite.kernels if kernel.runnable]
-    if not kernels:
+def check_suite(suite: Suite, table: SweepTable) -> None:
+    if not (kernels := suite.runnable):
+        if len(suite.frameworks) == 1:
+            raise BadInput(
+                f"{suite.root} holds no {suite.frameworks[0]} kernel to run. Leave out --framework."
+            )
         raise BadInput(
             f"{suite.root} holds no kernel to run. A sweep needs npbench's bench_info folder, or files that "
             "define cases(). `triage review` reads any Triton or JAX source."
@@ -62,7 +66,6 @@ def runnable_kernels(suite: Suite, table: SweepTable) -> list[Kernel]:
         raise BadInput(
             f"Unknown preset {table.preset!r}.{hint} The presets are {', '.join(sorted(presets))}."
         )
-    return kernels
 
 
 def check_sizes(suite: Suite, table: SweepTable) -> None:
@@ -81,7 +84,7 @@ def check_sizes(suite: Suite, table: SweepTable) -> None:
 def plan(
     lab: Lab, suite: Suite, table: SweepTable, build: Build | None, *, compile_only: bool = False
 ) -> Request:
-    kernels, settings = runnable_kernels(suite, table), lab.settings
+    kernels, settings = suite.runnable, lab.settings
     installed = build is None or build.folder is None
     workers = sorted(Path(triage.__file__).parent.glob("worker/sweep/*.py"))
     project = Project()

@@ -54,7 +54,6 @@ class Observation(BaseModel):
 
     stage: Stage
     variant: str
-    under_way: str = ""  # the last experiment that was started
     finished: bool = False
     sizes: dict[str, Any] | None = None  # where they were reduced
     unaligned: bool = False  # it looks wrong, and could not be tried at sizes aligned like the preset's
@@ -62,8 +61,6 @@ class Observation(BaseModel):
     autotuned: bool = False
     unrestored: list[Site] = []
     out_of_bounds: list[Site] = []
-    unusable_configs: int = 0
-    launched: list[str] = []
     tf32: bool = False
     shifted: Shift | None = None
     reference_error: float | None = None

@@ -3,11 +3,15 @@
 import shlex
 from dataclasses import dataclass, replace
 
+from pydantic import BaseModel
+
 from triage.builds.releases import as_version
 from triage.errors import TriageError
+from triage.reports.text import without_credentials
 from triage.runs import Run, Versioned
 from triage.suites.review.reader import Review
 from triage.suites.sweep.changes import Baseline, Change, find_changes
+from triage.suites.sweep.diagnose import FAILING
 from triage.suites.sweep.plan import DEFAULT_CONFIGS, PRECISIONS, SweepTable
 from triage.suites.sweep.records import SweepRecord
 from triage.suites.sweep.verdicts import Group, Row, confirm, group_errors, judge
@@ -18,13 +22,23 @@ KIND = "sweep"
 _FOLLOWED_UP = ("compiler", "compile-error", "resources", "device-fault", "signal", "exception")
 
 
+class Setup(BaseModel):
+    """The flags that a follow-up command must repeat, as the user gave them."""
+
+    path: str
+    python: str | None = None
+    repo: str | None = None
+    requirements: list[str] = []
+    env: dict[str, str] = {}
+
+
 class Summary(Versioned):
     """All that a report needs, so that a saved run opens without its suite."""
 
     record: SweepRecord
     review: Review
     baseline: Baseline | None = None
-    path: str  # as the user named the suite
+    setup: Setup
     command: str
 
     def save(self, run: Run) -> None:
@@ -49,18 +63,37 @@ class Sweep:
     baseline: Baseline | None
     changes: list[Change]
 
+    @property
+    def answered(self) -> bool:
+        return any(run.outcome != "untestable" for row in self.rows for run in row.runs)
+
+    @property
+    def has_findings(self) -> bool:
+        """Against an earlier sweep, only a failure that it lacked counts."""
+        if self.baseline:
+            return any(change.kind in ("broken", "new") for change in self.changes)
+        return any(row.outcome in FAILING for row in self.rows)
+
+    def as_json(self) -> dict[str, object]:
+        lists = {
+            "kernels": [row.model_dump() for row in self.rows],
+            "groups": [group.model_dump() for group in self.groups],
+            "changes": [change.model_dump() for change in self.changes],
+        }
+        return self.record.model_dump(exclude={"kernels"}) | lists | self.review.as_json()
+
 
 def conclude(summary: Summary) -> Sweep:
     rows = judge(summary.record, summary.review.findings)
     groups = group_errors(rows)
     for group in groups:
-        name, framework, variant = group.members[0]
+        first = group.members[0]
         if (
-            framework == "triton"
+            first.framework == "triton"
             and group.cause in _FOLLOWED_UP
             and (group.site or group.cause != "exception")
         ):
-            group.command = _bisect_command(summary, name, variant, group.cause, [])
+            group.command = _bisect_command(summary, first.name, first.variant, group.cause, [])
     changes = find_changes(summary.baseline.rows, rows) if summary.baseline else []
     for change in changes:
         if (
@@ -85,10 +118,14 @@ def _command_between(summary: Summary, before: str, change: Change) -> str | Non
 
 
 def _bisect_command(summary: Summary, name: str, variant: str, cause: str, ends: list[str]) -> str:
-    record = summary.record
-    test = ["triage", "sweep", summary.path, "--only", name, "--framework", "triton"]
+    record, setup = summary.record, summary.setup
+    python = ["--python", setup.python] if setup.python else []
+    bisect = ["triage", "bisect", *ends, *(["--repo", setup.repo] if setup.repo else []), *python]
+    test = ["triage", "sweep", setup.path, "--only", name, "--framework", "triton", *python]
+    test += [f"--with={requirement}" for requirement in setup.requirements]
+    test += [f"--env={variable}={value}" for variable, value in setup.env.items()]
     test += ["--precision", variant] if variant in PRECISIONS else []
     test += ["--preset", record.preset] if record.preset != SweepTable().preset else []
     test += ["--autotune", str(record.autotune or "full")] if record.autotune != DEFAULT_CONFIGS else []
     test += ["--target", record.target] if record.target != DEFAULT_TARGET else []
-    return shlex.join(["triage", "bisect", *ends, "--", *test, "--test-for", cause])
+    return shlex.join(map(without_credentials, [*bisect, "--", *test, "--test-for", cause]))

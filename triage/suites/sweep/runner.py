@@ -50,9 +50,7 @@ class _Job:
 
 
 def run_sweep(lab: Lab, run: Run, request: Request, suite: Suite, build: Build | None) -> SweepRecord:
-    kernels = sorted(
-        (kernel for kernel in suite.kernels if kernel.runnable), key=lambda k: k.framework != "triton"
-    )
+    kernels = sorted(suite.runnable, key=lambda kernel: kernel.framework != "triton")
     jobs = [
         _Job(kernel, precision)
         for kernel in kernels
@@ -66,6 +64,9 @@ def run_sweep(lab: Lab, run: Run, request: Request, suite: Suite, build: Build |
         runner = _Runner(lab, run, request, suite, build, compiled)
         seen = runner.run_all(jobs)
     project = Project()
+    if left_out := _not_run(suite, project):
+        names = ", ".join(map(suite.relative, left_out[:5])) + ", ..." * (len(left_out) > 5)
+        lab.progress.note(f"Reviewed but not run, for lack of cases() or a bench_info file: {names}")
     records = [
         KernelRecord(
             name=kernel.name,
@@ -79,6 +80,16 @@ def run_sweep(lab: Lab, run: Run, request: Request, suite: Suite, build: Build |
     return SweepRecord(
         **request.model_dump(include=set(SweepRecord.model_fields) - {"kernels"}), kernels=records
     )
+
+
+def _not_run(suite: Suite, project: Project) -> list[Path]:
+    """The files that look like kernels, and that no kernel of the sweep uses."""
+    if suite.is_npbench:
+        alike = [file for file in suite.sources if file.stem.rpartition("_")[2] in suite.frameworks]
+    else:
+        alike = [file for file in suite.sources if "triton.jit" in project.text(file)]
+    used = {file for kernel in suite.runnable for file in project.imported_files(kernel.file)}
+    return [file for file in alike if file not in used]
 
 
 class _Runner:
@@ -191,6 +202,9 @@ class _Runner:
 
 def _observations(worked: Worked, stage: Stage, variant: str) -> list[Observation]:
     latest = {record["variant"]: record for record in worked.values("observation")}
+    if not latest and worked.result.outcome != "timeout":  # no code of the suite has run, so none is to blame
+        reason = f"the sweep could not start: {worked.result.signature}"
+        return [Observation(stage=stage, variant=variant, untestable=reason)]
     if len(latest) > 1:  # a kernel file that loaded, and went on to its cases
         del latest[""]
     observations = [

@@ -25,7 +25,7 @@ class Sweeper:
 
     def build(self, revision: str) -> Build | None:
         """None where only JAX kernels are to run, which need neither torch nor Triton."""
-        if all(kernel.framework == "jax" for kernel in self.suite.kernels):
+        if all(kernel.framework == "jax" for kernel in self.suite.runnable):
             return None
         self.lab.require_torch()
         revisions = Revisions(self.lab.prebuilt, self.lab.settings, self.lab.cache, self.lab.progress)

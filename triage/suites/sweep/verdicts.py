@@ -34,13 +34,19 @@ class Row(BaseModel):
     runs: list[Run]
 
 
+class Member(BaseModel):
+    name: str
+    framework: Framework
+    variant: str
+
+
 class Group(BaseModel):
     """Runs that end in one error."""
 
     signature: str
     cause: str
     site: Site | None = None  # if it is the same for all
-    members: list[tuple[str, Framework, str]]  # kernel, framework and variant
+    members: list[Member]
     without_gpu: bool = False
     command: str | None = None
 
@@ -105,7 +111,7 @@ def group_errors(rows: Sequence[Row]) -> list[Group]:
             group = groups.setdefault(
                 key, Group(signature=signature, cause=found.cause, site=site, members=[])
             )
-            group.members.append((row.name, row.framework, run.variant))
+            group.members.append(Member(name=row.name, framework=row.framework, variant=run.variant))
             group.site = site if group.site == site else None
             group.without_gpu |= "compile" in run.evidence
     return sorted(groups.values(), key=lambda group: -len(group.members))
@@ -141,6 +147,8 @@ def shows(diagnosis: Diagnosis, finding: Finding) -> bool:
             return diagnosis.where in ("later-blocks", "last-block")
         case "tf32-dot", "precision":
             return "TF32" in diagnosis.evidence
+        case "config-limit", "compile-error":
+            return "power of 2" in diagnosis.evidence and "power of two" in finding.reason
         case "jax-traced-branch", "exception":
             return "Tracer" in diagnosis.evidence or "Concretization" in diagnosis.evidence
         case ("float-atomic", "nondeterminism") | ("loop-bounds", "off-by-one"):

@@ -104,6 +104,8 @@ class Benchmark:
             want = self._reference(self._inputs)
         except Exception as error:
             raise NoReference(f"the reference raised {failed(error)['signature']}") from error
+        for name in (name for name, array in want.items() if array.dtype.kind not in "biufc"):
+            raise NoReference(f"the reference gives no array of numbers for {name}")
         fresh = [array for name, array in want.items() if not _same(array, self._inputs.get(name))]
         if fresh and not any(np.isfinite(array).any() for array in fresh):
             raise NoReference("the reference gives no finite value, so there is nothing to compare")
@@ -130,9 +132,9 @@ class Benchmark:
         if init:
             function = self._sources.function("", init["func_name"])
             given = [data[name] for name in init["input_args"]]
-            takes_type = len(inspect.signature(function).parameters) > len(given)
+            takes_type = _type_parameter(function, len(given))
             np.random.seed(0)
-            made = function(*given, *([real] if takes_type else []))
+            made = function(*given, **({takes_type: real} if takes_type else {}))
             names = init["output_args"]
             data |= dict(zip(names, made if len(names) > 1 else [made], strict=True))
             if not takes_type:
@@ -154,7 +156,7 @@ class Benchmark:
         return want
 
     def _call(self) -> tuple[list[Any], Arrays]:
-        arrays = self._info["array_args"]
+        arrays = self._info["array_args"] or [n for n, v in self._inputs.items() if isinstance(v, np.ndarray)]
         arguments = {
             name: self._framework.send(v) if name in arrays else copy.copy(v)
             for name, v in self._inputs.items()
@@ -228,7 +230,18 @@ class Benchmark:
 
 
 def _listed(returned: Any) -> list[Any]:
-    return [] if returned is None else list(returned) if isinstance(returned, tuple | list) else [returned]
+    items = returned if isinstance(returned, tuple | list) else [returned]
+    return [item for item in items if item is not None]
+
+
+def _type_parameter(initialize: Any, given: int) -> str | None:
+    """The parameter, past the `given` sizes, that takes the float type. A seed or a scale does not."""
+    for parameter in list(inspect.signature(initialize).parameters.values())[given:]:
+        named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        # The mark of no default is a type too.
+        if named and ("type" in parameter.name.lower() or isinstance(parameter.default, type)):
+            return parameter.name
+    return None
 
 
 def _same(first: Any, second: Any) -> bool:

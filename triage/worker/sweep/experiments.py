@@ -34,11 +34,9 @@ class Experiments:
         if right and self._framework.made_empty:
             self._try_with_nan_in_empty_tensors()
         self._pin_each(configs, first_is_right=right)
-        self._record["unusable_configs"] = len(self._tuning.unusable)
 
     def _try(self, experiment: str, pin: int = 0, only: str | None = None) -> bool:
         self._tuning.select(pin, only)
-        self._record["under_way"] = experiment
         self._save()
         result = self._problem.check()
         if self._tuning.pinned or not pin:  # else every config of that number was unusable

@@ -44,12 +44,8 @@ class Interpreted:
         launches.watch(GridExecutor, "__call__")
         _refuse_libdevice()
         self._meter = Meter()
-        self._tuning, self._recorder, self._experiments, self._configs = (
-            tuning,
-            recorder,
-            experiments,
-            configs,
-        )
+        self._tuning, self._recorder = tuning, recorder
+        self._experiments, self._configs = experiments, configs
 
     def run(self, problem: Problem) -> None:
         self._meter.out_of_bounds = self._recorder.record["out_of_bounds"] = []
@@ -58,11 +54,8 @@ class Interpreted:
 
     def reduce_and_run(self, make: Make, preset: Json, small: Json) -> None:
         """`small` holds the sizes that the user chose, if any."""
-        record = self._recorder.record
-        record["under_way"] = "sizing"
-        self._recorder.save()
         chosen = preset | small if small else self._largest_quick(make, preset)
-        record["sizes"] = chosen
+        self._recorder.record["sizes"] = chosen
         self.run(make(chosen))
         if not small and (aligned := sizes.aligned(chosen, preset)) != chosen:
             self._recheck_aligned(make, aligned)

@@ -41,7 +41,6 @@ def main(channel: Channel, root: str, file: str, info: Json, precision: str, siz
         problem = Benchmark(Sources(root, file, info, precision), sizes, framework)
         trials = recorder.record["trials"] = []
         for experiment in ("cold", "repeat"):
-            recorder.record["under_way"] = experiment
             recorder.save()
             trials.append(asdict(problem.check()) | {"experiment": experiment})
         if trials[-1]["mismatches"]:

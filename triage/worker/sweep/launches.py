@@ -21,7 +21,6 @@ class EnoughLaunches(BaseException):
 
 class Launches:
     def __init__(self, channel: Channel) -> None:
-        self.functions: set[str] = set()
         self.failed_in: Json | None = None
         self.tf32 = False
         self._channel = channel
@@ -71,7 +70,6 @@ class Launches:
         key = function, _options(kwargs)
         self._counts[key] += 1
         if self._counts[key] == 1:
-            self.functions.add(site_of(function)["function"])
             self._channel.emit("launch", site_of(function))
         return self._counts[key] == 1
 

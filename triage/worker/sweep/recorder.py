@@ -19,7 +19,7 @@ class Recorder:
         self, variant: str, blame: Callable[[BaseException], Json] = lambda _: {}
     ) -> Iterator[None]:
         """An error ends the variant and becomes part of its record. `blame` tells where it came from."""
-        self.record = {"variant": variant, "under_way": "import"}
+        self.record = {"variant": variant}
         self.save()
         try:
             with self._channel.step(variant):
@@ -28,8 +28,6 @@ class Recorder:
             self.record["untestable"] = str(reason)
         except (Exception, SystemExit) as error:
             result = failed(error, self._channel.step_log())
-            self.record["error"] = {"signature": result["signature"], "detail": result["detail"]} | blame(
-                error
-            )
+            self.record["error"] = {name: result[name] for name in ("signature", "detail")} | blame(error)
         self.record["finished"] = True
         self.save()

@@ -116,15 +116,12 @@ class _Job:
             self._experiments(problem).run(self._configs, _GPU_REPEATS)
             return
         self._tuning.forget()
-        self._recorder.record["under_way"] = "compile"
-        self._recorder.save()
         for pin in range(self._configs or 1 << 30):
             if pin and not self._tuning.has_config(pin):
                 break
             self._tuning.select(pin)
             with contextlib.suppress(EnoughLaunches):
                 problem.call()
-        self._recorder.record["unusable_configs"] = len(self._tuning.unusable)
 
     @contextlib.contextmanager
     def _observing(self, variant: str) -> Iterator[None]:
@@ -133,10 +130,7 @@ class _Job:
             try:
                 yield
             finally:
-                self._recorder.record |= {
-                    "tf32": self._launches.tf32,
-                    "launched": sorted(self._launches.functions),
-                }
+                self._recorder.record["tf32"] = self._launches.tf32
 
     def _blame(self, error: BaseException) -> Json:
         site, text = self._launches.failed_in, " ".join(map(str, causes(error)))

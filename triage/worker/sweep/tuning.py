@@ -59,11 +59,8 @@ class Tuning:
         self._keys, self._skip_other_keys = keys, skip_other_keys
         self.pin = 0  # which usable config runs
         self.only: str | None = None  # pin this function alone
-        self.pinned: dict[
-            str, str
-        ] = {}  # of the last call: each function that had such a config, and that config
+        self.pinned: dict[str, str] = {}  # of the last call: the config of each function that had that one
         self.unrestored: list[Json] = []
-        self.unusable: set[tuple[str, str]] = set()
         self.tuned = False  # whether any trial run was made
         self._trial_runs, self._ignore_warps = trial_runs, ignore_warps
         self._runs_left = 0
@@ -73,7 +70,7 @@ class Tuning:
 
     def forget(self) -> None:
         """The next call is a first call again."""
-        self._choices, self.unrestored, self.unusable, self.tuned = {}, [], set(), False
+        self._choices, self.unrestored, self.tuned = {}, [], False
         self.select(0)
 
     def select(self, pin: int, only: str | None = None) -> None:
@@ -126,7 +123,6 @@ class Tuning:
                 if not is_unusable(error) or not (choice.untried or choice.usable):
                     self.pinned = {name: versions.config_label(config)}
                     raise
-                self.unusable.add((name, versions.config_label(config)))
                 continue
             choice.usable.append(config)
             if pin == LAST:

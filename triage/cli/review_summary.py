@@ -1,0 +1,41 @@
+"""Shows a review."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from triage.cli.output import print_json, say, tell
+from triage.cli.presenting import View
+from triage.files import write_atomic
+from triage.reports.text import counted
+from triage.suites.findings import CONFIDENCES
+from triage.suites.report import REPORT, suite_report
+from triage.suites.review.reader import Review
+
+_SHOWN = 40
+
+
+def present_review(review: Review, root: Path, command: str, view: View) -> int:
+    out = view.out or REPORT
+    write_atomic(out, suite_report(root.name, review, None, command, view.templates))
+    for file, reason in review.skipped.items():
+        tell(f"Not read in full: {file}: {reason}", "yellow")
+    if view.json:
+        print_json({"root": root, "report": out, "kernels": []} | review.as_json())
+    else:
+        _say_findings(review, root)
+        say(f"Report: {out}")
+    return view.exit_status(answered=True, findings=bool(review.reported))
+
+
+def _say_findings(review: Review, root: Path) -> None:
+    ranked = sorted(review.reported, key=lambda finding: CONFIDENCES.index(finding.confidence))
+    counts = Counter(finding.confidence for finding in ranked)
+    levels = ", ".join(f"{count} {level}" for level, count in counts.items())
+    confidence = f" Confidence: {levels}." if ranked else ""
+    say(f"{counted(len(ranked), 'finding')} in {counted(review.files, 'file')}.{confidence}", "bold")
+    for finding in ranked[:_SHOWN]:
+        place = f"{os.path.relpath(root / finding.file)}:{finding.line}"
+        say(f"{place}: {finding.rule} ({finding.confidence}): {finding.reason}")
+    if len(ranked) > _SHOWN:
+        say(f"The report has {len(ranked) - _SHOWN} more.")
