@@ -32,7 +32,7 @@ _WRAPPER = re.compile(rf"({_WRAPPERS}): at \d+")
 _NOISE = [
     (re.compile(r"\x1b\[[0-9;]*m"), ""),
     (re.compile(r"0x[0-9a-fA-F]{6,}"), "0x..."),
-    (re.compile(r"(?<![\w.)\]])/(?:[\w.+@-]+/)+(?:tmp\w+)?([\w.+-]*)(?::\d+)*"), r"\1"),
+    (re.compile(r"(?<![\w.)\]/])/(?:[\w.+@-]+/)+(?:tmp\w+)?([\w.+-]*)(?::\d+)*"), r"\1"),
     (re.compile(r"\s+"), " "),
 ]
 

@@ -1,5 +1,6 @@
 """The GPUs that kernels are compiled for, and how many blocks fit on one of their multiprocessors."""
 
+import re
 from dataclasses import dataclass, replace
 
 from triage.errors import BadInput, did_you_mean
@@ -88,6 +89,8 @@ def nearest_target(name: str) -> Target:
 
 def find_target(name: str) -> Target:
     if name not in TARGETS:
-        hint = did_you_mean(name.lower().replace("sm_", "cuda:"), TARGETS)
+        word = re.sub(r"^(sm|cuda|hip)[_:]?|\.|(?<=\d\d)a$", "", name.lower())
+        meant = (t.name for t in TARGETS.values() if word in (str(t.arch), *re.split("[ -]", t.gpu.lower())))
+        hint = did_you_mean(next(meant, name.lower()), TARGETS)
         raise BadInput(f"Unknown target {name!r}.{hint} The targets are {', '.join(TARGETS)}.")
     return TARGETS[name]

@@ -95,6 +95,12 @@ def test_a_failure_that_does_not_come_again_blames_nothing(cli, index, script):
     assert "flaky: under 3.3.1 it gave fail, then pass (once)" in ran.json["summary"]
 
 
+def test_a_script_that_starts_nowhere_is_no_answer(cli, index, script):
+    ran = cli("bisect", "--script", script("import not_installed"), "--good", "3.3.1", "--json")
+    assert (ran.code, ran.json["status"]) == (1, "inconclusive")
+    assert "not_installed" in ran.json["summary"]
+
+
 def test_log_text_stays_text_in_the_report(cli, index, script, tmp_path):
     path = script(r"""
         if version == "3.4.0":

@@ -7,7 +7,7 @@ from triage.bisect.commits.records import KIND, CommitRequest, Span
 from triage.bisect.commits.spans import span_between, spans_of_releases
 from triage.bisect.wishes import Wishes
 from triage.builds.resolve import Revisions
-from triage.builds.revisions import is_prebuilt
+from triage.builds.revisions import is_prebuilt, suggesting_prebuilt
 from triage.errors import BadInput
 from triage.explain.briefs import deepen_briefs
 from triage.probes.bundles import add_results, read_results
@@ -24,7 +24,8 @@ def run_bisect(lab: Lab, revisions: Revisions, question: Question, wishes: Wishe
     if wishes.metric and not names_a_commit and not has_repo:
         raise BadInput("--metric searches commits. Name the repository with --repo.")
     if names_a_commit or wishes.metric:
-        span = span_between(revisions.repository, wishes.good, wishes.bad, fix=wishes.fix)
+        with suggesting_prebuilt(wishes.good, wishes.bad):
+            span = span_between(revisions.repository, wishes.good, wishes.bad, fix=wishes.fix)
         return _search_commits(lab, revisions, question, [span], wishes)
     repository = revisions.repository if has_repo else None  # a wrong --repo is refused before the scan
     request = scan.plan_scan(lab.prebuilt, question, wishes.good, wishes.bad, fix=wishes.fix)

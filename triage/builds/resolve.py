@@ -4,7 +4,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from triage.builds.build import Build
-from triage.builds.revisions import Prebuilt, is_prebuilt
+from triage.builds.revisions import Prebuilt, is_prebuilt, suggesting_prebuilt
 from triage.cache import Cache
 from triage.config import Settings
 from triage.progress import Progress
@@ -54,7 +54,10 @@ class Revisions:
 
     def check(self, name: str) -> str:
         """The revision as reports spell it; a commit as its full sha. Raises `BadInput` if there is none."""
-        return self._prebuilt.check(name) if is_prebuilt(name) else self.repository.resolve(name)
+        if is_prebuilt(name):
+            return self._prebuilt.check(name)
+        with suggesting_prebuilt(name):
+            return self.repository.resolve(name)
 
     def get(self, name: str) -> Build:
         """Raises `Untestable` if it has no wheel for this Python, or does not build."""

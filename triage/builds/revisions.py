@@ -1,6 +1,10 @@
 """Revisions that need no source build: a published version, a wheel file, or `installed`."""
 
+import contextlib
+import difflib
+import re
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -19,6 +23,24 @@ INSTALLED = "installed"
 def is_prebuilt(name: str) -> bool:
     """Anything else is a commit, tag or branch."""
     return name == INSTALLED or name.endswith(".whl") or as_version(name) is not None
+
+
+@contextlib.contextmanager
+def suggesting_prebuilt(*names: str | None) -> Iterator[None]:
+    """Around the search for commits by `names`: one that is not found may have been meant as a release."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{error}{next(filter(None, map(_hint, filter(None, names))), '')}") from error
+
+
+def _hint(name: str) -> str:
+    if version := re.fullmatch(r"(?:triton\W*)?v?(\d+[.,]\d+(?:[.,]\d+)?)", name, re.IGNORECASE):
+        meant = version[1].replace(",", ".")
+        return "" if meant == name else f" For the published release, write {meant}."
+    if difflib.get_close_matches(name.lower(), [INSTALLED, "current"], cutoff=0.8):
+        return f" Did you mean {INSTALLED}?"
+    return " `triage doctor` names the newest release." if name.lower() in ("latest", "newest") else ""
 
 
 class Prebuilt:

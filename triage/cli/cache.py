@@ -25,7 +25,8 @@ def cache(
         Action, Argument(help="prune: remove the least recently used down to the cap. clear: remove all.")
     ] = Action.size,
     cap: Annotated[
-        str | None, Option(metavar="SIZE", help="The size to prune to. Default: cache_cap, which is 40GB.")
+        str | None,
+        Option("--cap", "--cache-cap", metavar="SIZE", help="The size to prune to. Default: 40GB."),
     ] = None,
     json: options.Json = False,
     config: options.Config = None,

@@ -25,7 +25,10 @@ def script_command(lab: Lab, script: Path, arguments: Sequence[str] = ()) -> lis
 
 def check_command(lab: Lab, arguments: Sequence[str]) -> None:
     if not shutil.which(arguments[0]) and not shutil.which(arguments[0], path=Path(lab.python.path).parent):
-        raise BadInput(f"{arguments[0]!r} is not a program. For a Python file, use --script FILE.")
+        raise BadInput(
+            f"{arguments[0]!r} is not a program. For a Python file or a built-in kernel, "
+            "use --script FILE or --kernel NAME|FILE."
+        )
 
 
 def run_script(lab: Lab, build: Build, arguments: Sequence[str]) -> tuple[Result, process.Completed]:

@@ -1,5 +1,6 @@
 """What a scan's saved observations say."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +19,11 @@ from triage.scan.scan import in_order
 from triage.scan.table import Row, build_rows, result_of
 
 Status = Literal["found", "none", "inconclusive", "needs-gpu"]
+# The script or its environment is at fault, so the failures say nothing about Triton.
+_NEVER_STARTED = re.compile(
+    r"^(Syntax|Indentation)Error|No module named '?(?!'?triton\b)|can't open file|command not found"
+    r"|no NVIDIA driver|not compiled with CUDA|0 active drivers"
+)
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,11 @@ class Verdict:
         for end in (names[-1], names[0]):
             if self.revisions[end].outcome == "untestable":
                 return f"{end} is untestable: {self.revisions[end].signature}"
-        subject = self.question.subject
+        subject, last = self.question.subject, self.revisions[names[-1]].signature or ""
+        if all(_NEVER_STARTED.search(result.signature or "") for result in self.revisions.values()):
+            return f"it starts under no revision: {last}"
         if subject and not any(row.cells[name].result.passed for row in self.rows[:1] for name in row.cells):
-            return f"it runs to its end under no revision: {self.revisions[names[-1]].signature}"
+            return f"it runs to its end under no revision: {last}"
         if subject and self.question.probes == ["correctness"] and not subject.has_cases and not self.results:
             return "a plain script has no reference, so only a GPU can compare its outputs"
         if self.findings.unclear:
@@ -90,7 +98,7 @@ class Verdict:
         if self.findings.untimed:
             return f"No new failure or suspected slowdown {span}. The code differs, and was not timed."
         if all(result.failed for result in self.revisions.values()):
-            return f"No change {span}: it fails under every revision."
+            return f"No change {span}: it fails under every revision ({self.revisions[names[-1]].signature})."
         return f"No change {span}."
 
     @property

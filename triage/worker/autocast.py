@@ -1,4 +1,7 @@
-"""CUDA's autocast, which torch does not apply to the stand-in tensors. The lists follow `torch.amp`'s."""
+"""CUDA's autocast, which torch does not apply to the stand-in tensors.
+
+The lists follow `torch.amp`'s. `nn.LSTM` and its kin, which cuDNN casts, keep their dtype.
+"""
 
 from typing import Any
 
@@ -12,9 +15,9 @@ conv_transpose2d conv_transpose3d convolution einsum gru_cell linalg_multi_dot l
 matmul mm multi_head_attention_forward mv prelu rmatmul scaled_dot_product_attention"""
 _FULL = """acos asin binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss cosine_similarity
 cross_entropy cumprod cumsum dist erfinv exp expm1 group_norm huber_loss interpolate kl_div l1_loss layer_norm
-linalg_matrix_norm linalg_vector_norm log log10 log1p log2 log_softmax logsumexp mse_loss nll_loss norm
-normalize pdist pow prod rdiv reciprocal renorm rpow rsqrt sinh smooth_l1_loss softmax softmin softplus sum
-tan"""
+linalg_matrix_norm linalg_norm linalg_vector_norm log log10 log1p log2 log_softmax logsumexp mse_loss
+nll_loss norm normalize pdist pow prod rdiv reciprocal renorm rpow rsqrt sinh smooth_l1_loss softmax softmin
+softplus square sum tan"""
 _WIDEST = "addcdiv addcmul atan2 bilinear cross dot grid_sample index_put scatter_add tensordot vdot"
 _POLICIES = {
     name: policy
