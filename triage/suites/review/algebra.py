@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from triage.suites.review.values import Value, number, passed, remembered
+from triage.suites.review.tiles import lanes
+from triage.suites.review.values import Value, number, passed, remembered, walk
 
 _MAX_TERMS = 64
 _SAME_VALUE = ("int", "to", "cast", "constexpr", "multiple_of", "max_contiguous")
@@ -75,6 +76,17 @@ def size_of(value: Value) -> tuple[int, float] | None:
     while (array := passed(array)).calls(*_SAME_SHAPE) and array.args:
         array = array.args[0]
     return None if axis is None else (array.key, axis)
+
+
+def movers(block: Value, pointer: Value) -> list[Value]:
+    """The products and loops that move `pointer` in steps of `block`, if it is one of several on its axis."""
+    size, found = polynomial(block), []
+    for item in walk([pointer], lambda value: value.op == "param" or value.calls("load")):
+        scales = item.op == "Mult" and not lanes(item)
+        steps = item.args if scales else item.args[2:] if item.op == "counter" else ()
+        if any(polynomial(step) == size for step in steps):
+            found.append(item)
+    return found
 
 
 @remembered

@@ -107,12 +107,18 @@ class _Evaluator:
 
         match node:
             case ast.Call():
-                keywords = {item.arg: of(item.value) for item in node.keywords if item.arg}
-                return self._call(node.func, [of(item) for item in node.args], keywords, module, names)
-            case ast.Dict() if None not in node.keys:
-                return {of(key): of(item) for key, item in zip(node.keys, node.values, strict=True) if key}
+                keys = [ast.Constant(item.arg) if item.arg else None for item in node.keywords]
+                keywords = of(ast.Dict(list(keys), [item.value for item in node.keywords]))
+                return self._call(node.func, of(ast.List(node.args)), keywords, module, names)
+            case ast.Dict():
+                pairs = zip(node.keys, node.values, strict=True)
+                parts = [{of(key): of(item)} if key else dict(of(item)) for key, item in pairs]
+                return {key: item for part in parts for key, item in part.items()}
             case ast.List() | ast.Tuple():
-                return [of(item) for item in node.elts]
+                runs = [of(item.value) if isinstance(item, ast.Starred) else [of(item)] for item in node.elts]
+                return _few(itertools.chain(*runs))
+            case ast.Subscript():
+                return of(node.value)[of(node.slice)]
             case ast.BinOp():
                 return OPERATORS[type(node.op).__name__](of(node.left), of(node.right))
             case ast.UnaryOp():
@@ -138,9 +144,21 @@ class _Evaluator:
         definition = home.definitions[name]
         if isinstance(definition, ast.FunctionDef):
             return definition
-        if re.search(rf"\b{name}(?:\.append|\.extend|\s*\+=)", home.text):  # it grows after its definition
-            raise Unknown
+        if re.search(rf"\b{name}(?:\.append|\.extend|\s*\+=)", home.text):
+            return self._grown(name, home)
         return self.value(definition, home, {})
+
+    def _grown(self, name: str, module: Module) -> Any:
+        """A list that the statements after its definition add to."""
+        statements = [
+            node
+            for node in module.tree.body
+            if not isinstance(node, ast.FunctionDef | ast.ClassDef)
+            and any(isinstance(item, ast.Name) and item.id == name for item in ast.walk(node))
+        ]
+        names: Names = {}
+        self._run(statements if len(statements) > 1 else [], module, names)
+        return names[name]
 
     def _lookup(self, node: ast.expr, module: Module) -> tuple[Module, str] | str:
         if isinstance(node, ast.Name):
@@ -151,8 +169,10 @@ class _Evaluator:
 
     def _call(self, callee: ast.expr, args: list[Any], keywords: Names, module: Module, names: Names) -> Any:
         match callee:
-            case ast.Attribute(value=ast.Name(id=name), attr="append") if isinstance(names.get(name), list):
-                return names[name].append(*args)
+            case ast.Attribute(ast.Name(name), "append" | "extend") if isinstance(names.get(name), list):
+                if len(names[name]) > MAX_ITEMS:
+                    raise Unknown
+                return getattr(names[name], callee.attr)(*args)
         found = self._lookup(callee, module)
         if isinstance(found, str):
             return _FUNCTIONS[found](*args, **keywords)
@@ -196,8 +216,8 @@ class _Evaluator:
                     names["yield"].append(self.value(result, module, names))
                 case ast.Expr():
                     self.value(node.value, module, names)
-                case ast.Assign(targets=[target]):
-                    self._assign(target, self.value(node.value, module, names), names)
+                case ast.Assign([target], given) | ast.AnnAssign(target=target, value=ast.expr() as given):
+                    self._assign(target, self.value(given, module, names), names)
                 case ast.AugAssign():
                     changed = ast.BinOp(node.target, node.op, node.value)
                     self._assign(node.target, self.value(changed, module, names), names)

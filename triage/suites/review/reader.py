@@ -2,22 +2,32 @@
 
 import ast
 import gc
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from triage.suites.findings import CONFIDENCES, RULES, Finding, Framework
 from triage.suites.layout import Kernel, Suite
 from triage.suites.review.expressions import TooLarge, functions
-from triage.suites.review.rules import division, fills, jax, loops, masks, precision, resources, updates
+from triage.suites.review.rules import (
+    covers,
+    division,
+    fills,
+    jax,
+    loops,
+    masks,
+    precision,
+    resources,
+    updates,
+)
 from triage.suites.review.rules.context import Context
-from triage.suites.review.sources import Module, Project
+from triage.suites.review.sources import IMPORTS_JAX, Module, Project
 from triage.suites.review.suppress import Suppressions
 from triage.suites.review.tracer import trace_function, trace_module
 from triage.suites.review.traces import Hit, Launch, Trace
+from triage.suites.review.x64 import X64
 from triage.targets import Target
 
 _LAUNCH_RULES: tuple[Callable[[Launch, Context], Iterable[Hit]], ...] = (
@@ -25,8 +35,9 @@ _LAUNCH_RULES: tuple[Callable[[Launch, Context], Iterable[Hit]], ...] = (
     precision.fixed_accumulators,
     precision.tf32_dots,
     masks.missing_masks,
-    masks.partial_covers,
+    covers.partial_covers,
     fills.reduction_fills,
+    fills.dot_fills,
     fills.stencil_fills,
     fills.masked_rows,
     division.zero_divisions,
@@ -34,6 +45,9 @@ _LAUNCH_RULES: tuple[Callable[[Launch, Context], Iterable[Hit]], ...] = (
     updates.unrestored_buffers,
     resources.config_limits,
 )
+# A kernel's definition, or what may be its launch.
+_USES_TRITON = re.compile(r"\A(?=.*triton).*(?:\bjit\b|\]\()", re.DOTALL)
+_MOST_TOO_LARGE = 3  # in one file; each costs as much as a whole suite
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,7 @@ class _Reader:
     def __init__(self, suite: Suite, target: Target) -> None:
         self._suite, self._project = suite, Project()
         self._context = Context(self._project, target)
+        self._x64 = X64(suite, self._project)
         self._seen: set[ast.AST] = set()
         self._found: dict[tuple[Path, int, str], Finding] = {}
         self._suppressions: dict[Module, Suppressions] = {}
@@ -81,10 +96,7 @@ class _Reader:
         paths = sorted(self._suite.sources, key=lambda path: path not in self._kernels)
         modules = [module for path in paths if (module := self._relevant(path))]
         for module in modules:
-            try:
-                self._read(module)
-            except (TooLarge, RecursionError):
-                self._project.skipped[module.path] = "Its calls or expressions nest too deeply to follow."
+            self._read(module)
         findings = sorted(
             self._found.values(), key=lambda finding: (finding.file, finding.line, finding.rule)
         )
@@ -93,36 +105,49 @@ class _Reader:
 
     def _relevant(self, path: Path) -> Module | None:
         text = self._project.text(path)
-        return (
-            self._project.module(path) if path in self._kernels or "triton" in text or "jax" in text else None
-        )
+        relevant = path in self._kernels or _USES_TRITON.search(text) or IMPORTS_JAX.search(text)
+        return self._project.module(path) if relevant else None
 
     def _read(self, module: Module) -> None:
+        """The module's top level, then each function that no earlier trace has entered. Callers go first."""
         kernels = self._kernels.get(module.path, [])
         self._context.runs_in_fp64 = self._suite.is_npbench or any(kernel.reference for kernel in kernels)
-        uses_jax = any(path.partition(".")[0] == "jax" for path in module.imports.values())
-        framework: Framework = kernels[0].framework if kernels else "jax" if uses_jax else "triton"
-        for node, trace in self._traces(module, {kernel.entry for kernel in kernels}):
-            for launch in trace.launches:
-                for rule in _LAUNCH_RULES:
-                    self._add(rule(launch, self._context), "triton", kernels, launch.kernel.name)
-            if uses_jax or framework == "jax":
-                self._add([*jax.lost_updates(trace), *jax.traced_branches(trace)], "jax", kernels)
-                if (wide := list(jax.wide_types(trace))) and not self._has_x64(module):
-                    self._add(wide, "jax", kernels)
-            for ours, reference in self._with_references(node, trace, kernels):
-                self._add(loops.loop_bounds(ours, reference), framework, kernels)
-
-    def _traces(self, module: Module, entries: set[str]) -> Iterator[tuple[ast.FunctionDef | None, Trace]]:
-        """The module's top level, then each function that no earlier trace has entered. Callers go first."""
-        yield None, trace_module(self._project, module, self._seen)
-        is_called = {node: module.text.count(node.name) > 1 for node in module.functions}
-        for node in sorted(
+        entries = {kernel.entry for kernel in kernels}
+        ordered = sorted(
             module.functions,
-            key=lambda node: (node.name not in entries, is_called[node], -node.lineno),
-        ):
-            if node not in self._seen or node.name in entries:
-                yield node, trace_function(self._project, module, node, self._seen)
+            key=lambda node: (node.name not in entries, module.text.count(node.name) > 1, -node.lineno),
+        )
+        too_large: list[str] = []
+        for node in (None, *ordered):
+            if (node in self._seen and node.name not in entries) or len(too_large) == _MOST_TOO_LARGE:
+                continue
+            seen = set[ast.AST]()
+            try:
+                self._check(module, node, seen, kernels)
+                self._seen |= seen
+            except (TooLarge, RecursionError):
+                too_large.append(node.name if node else "the top level")
+                self._project.skipped[module.path] = f"Too much to follow in {', '.join(too_large)}."
+
+    def _check(
+        self, module: Module, node: ast.FunctionDef | None, seen: set[ast.AST], kernels: list[Kernel]
+    ) -> None:
+        trace = (
+            trace_function(self._project, module, node, seen)
+            if node
+            else trace_module(self._project, module, seen)
+        )
+        for launch in trace.launches:
+            for rule in _LAUNCH_RULES:
+                self._add(rule(launch, self._context), "triton", kernels, launch.kernel.name)
+        uses_jax = module.imports_jax or any(kernel.framework == "jax" for kernel in kernels)
+        if uses_jax:
+            self._add([*jax.lost_updates(trace), *jax.traced_branches(trace)], "jax", kernels)
+            if (wide := list(jax.wide_types(trace))) and not self._x64.is_set_for(module):
+                self._add(wide, "jax", kernels)
+        for ours, reference in self._with_references(node, trace, kernels):
+            framework = kernels[0].framework if kernels else "jax" if uses_jax else "triton"
+            self._add(loops.loop_bounds(ours, reference), framework, kernels)
 
     def _with_references(
         self, node: ast.FunctionDef | None, trace: Trace, kernels: list[Kernel]
@@ -150,31 +175,6 @@ class _Reader:
             ]
             if len(traces) == 2:
                 yield traces[0](), traces[1]
-
-    def _has_x64(self, module: Module) -> bool:
-        """Whether the module sets the flag, or a file does that is loaded with it."""
-        own = self._project.imported_files(module.path) | {
-            folder / "__init__.py" for folder in module.path.parents
-        }
-        if any(jax.ENABLES_X64.search(self._project.text(path)) for path in own if os.path.isfile(path)):  # noqa: PTH113
-            return True
-        return any(
-            self._is_runner(path) or module.path in self._project.imported_files(path)
-            for path in self._x64_files
-        )
-
-    @cached_property
-    def _x64_files(self) -> list[Path]:
-        texts = ((path, self._project.text(path)) for path in self._suite.all_sources)
-        return [path for path, text in texts if "x64" in text.lower() and jax.ENABLES_X64.search(text)]
-
-    def _is_runner(self, path: Path) -> bool:
-        """Whether it may load kernels by name, which no import statement shows."""
-        if self._suite.is_npbench:
-            return not path.name.endswith(("_jax.py", "_jax_lib.py"))
-        return path.name == "conftest.py" or bool(
-            re.search(r"importlib|runpy|\bexec\(|__import__", self._project.text(path))
-        )
 
     def _add(
         self, hits: Iterable[Hit], framework: Framework, kernels: list[Kernel], function: str = ""

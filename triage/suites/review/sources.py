@@ -1,7 +1,9 @@
 """Parsed modules, and what their global names stand for."""
 
 import ast
+import builtins
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,6 +15,9 @@ from triage.suites.layout import MAX_SOURCE_BYTES
 
 # These are known by name and never read, even where they lie beside the suite.
 _LIBRARIES = {"triton", "torch", "jax", "numpy", "scipy", "triage", "math", "itertools", "functools"}
+IMPORTS_JAX = re.compile(r"^[ \t]*(?:from|import) (?:[\w., ]*, ?)?jax\b", re.MULTILINE)
+# Large projects import Triton through a module of their own, which may lie outside the suite.
+_REEXPORTED = {"triton": "triton", "tl": "triton.language"}
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
@@ -42,6 +47,10 @@ class Module:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def imports_jax(self) -> bool:
+        return bool(IMPORTS_JAX.search(self.text))
+
     def _index(self, body: list[ast.stmt]) -> None:
         for node in body:
             match node:
@@ -51,6 +60,7 @@ class Module:
                             self.star_imports.append(path.removesuffix("*"))
                         else:
                             self.imports.setdefault(name, path)
+                            self.definitions.pop(name, None)  # as after `triton = None`
                 case ast.FunctionDef():
                     self.definitions[node.name] = node
                     self.functions.append(node)
@@ -61,8 +71,8 @@ class Module:
                         self._define(target, node.value)
                 case ast.AnnAssign(value=ast.expr() as value):
                     self._define(node.target, value)
-                case ast.If() | ast.Try():
-                    self._index(node.body + node.orelse)
+                case ast.If() | ast.Try() | ast.With():
+                    self._index(node.body + getattr(node, "orelse", []))
 
     def _define(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, ast.Name):
@@ -107,13 +117,15 @@ class Project:
             return module, name
         if name in module.imports:
             return self.follow(module, module.imports[name])
-        followed = (self.follow(module, parent + name) for parent in module.star_imports)
-        return next((found for found in followed if not isinstance(found, str)), name)
+        followed = [self.follow(module, parent + name) for parent in module.star_imports]
+        own = [found for found in followed if not isinstance(found, str)]
+        known = [
+            found for found in followed if isinstance(found, str) and found.startswith(("triton.", "jax."))
+        ]
+        return own[0] if own else known[0] if known and not hasattr(builtins, name) else name
 
     def follow(self, module: Module, path: str) -> tuple[Module, str] | str:
         """Like `lookup`, for a dotted path that `module` imports."""
-        if path.partition(".")[0] in _LIBRARIES:
-            return path
         for _ in range(8):  # imports may go round in a circle
             parent, dot, name = path.rpartition(".")
             file = self._file(module.path.parent, parent + dot) if dot else None
@@ -124,6 +136,13 @@ class Project:
             if name not in home.imports:
                 break
             module, path = home, home.imports[name]
+        name = path.rpartition(".")[2]
+        if (
+            name in _REEXPORTED
+            and not path.startswith("jax.")
+            and not self._file(module.path.parent, f"{path}.")
+        ):
+            return _REEXPORTED[name]
         return path
 
     def imported_files(self, start: Path) -> set[Path]:

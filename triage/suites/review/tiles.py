@@ -4,7 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from triage.suites.review.values import Value, alternatives, passed, remembered, walk
+from triage.suites.review.values import Value, alternatives, number, passed, remembered, walk
 
 REDUCTIONS = ("sum", "max", "min", "argmax", "argmin", "reduce", "xor_sum")
 COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
@@ -14,7 +14,18 @@ RESHAPES = ("reshape", "view", "trans", "permute", "ravel", "join", "split", "in
 _MASK_POSITIONS = {"load": 1, "atomic_cas": 9}
 _DTYPE = re.compile(r"(?:triton|torch|numpy|jax)\.(?:.*\.)?(b?float\d*\w*|u?int\d*|half|double|long|bool)")
 _ALIASES = {"float": "float32", "half": "float16", "double": "float64", "long": "int64", "bool": "int1"}
-_VIEWS = ("contiguous", "view", "reshape", "flatten", "view_as_real", "squeeze", "unsqueeze", "detach", "t")
+_VIEWS: tuple[str, ...] = (
+    "contiguous",
+    "view",
+    "reshape",
+    "flatten",
+    "view_as_real",
+    "squeeze",
+    "unsqueeze",
+    "detach",
+    "t",
+)
+_VIEWS += ("transpose", "permute")
 
 
 class Lane(NamedTuple):
@@ -41,7 +52,7 @@ def moved_axes(value: Value) -> dict[int, int] | None:
 @remembered
 def lanes(value: Value, free_only: bool = False) -> dict[Lane, Value]:
     """The ranges that `value` varies with. `free_only` leaves out those that are wrapped or clamped."""
-    if value.calls("arange") and len(value.args) == 2:
+    if value.calls("arange") and len(value.args) >= 2:
         return {Lane(value.key, -1): value}
     bounded = value.op in ("Mod", "BitAnd") or value.calls("minimum", "clamp", "where", "load")
     if value.op in ("param", "attr") or value.calls(*REDUCTIONS, "dot") or (free_only and bounded):
@@ -76,6 +87,20 @@ def _conditions(mask: Value) -> list[Value]:
     return [part for part in parts if not joins(part) and part.op not in ("tuple", "slice", "const")]
 
 
+def block_pointer(access: Value) -> Value | None:
+    """The `tl.make_block_ptr` that an access goes through."""
+    pointer = access.args[0]
+    while (pointer.op in ("carried", "after", "either") or pointer.calls("advance")) and pointer.args:
+        pointer = pointer.args[0]
+    return pointer if pointer.calls("make_block_ptr") and len(pointer.args) > 4 else None
+
+
+def checked_axes(access: Value) -> set[float | None]:
+    """Those of `boundary_check`, from the left. None stands for any that cannot be told."""
+    checked = access.argument(3, "boundary_check")
+    return set(map(number, checked.args if checked.op == "tuple" else [checked])) if checked else set()
+
+
 def loads_behind(*values: Value | None) -> list[Value]:
     """The loads whose results flow into `values`."""
     found = walk(values, lambda value: value.op in ("param", "attr") or value.calls("load", "zeros_like"))
@@ -101,7 +126,7 @@ def _bases(value: Value) -> list[Value]:
         return [side for side in value.args if _may_point(side)][:1]
     if value.op in ("either", "after", "carried"):
         return list(value.args)
-    if value.calls("make_block_ptr") and (base := value.argument(0, "base")):
+    if value.calls("make_block_ptr", "make_tensor_descriptor") and (base := value.argument(0, "base")):
         return [base]
     if value.calls("where"):
         return list(value.args[1:])
@@ -127,7 +152,7 @@ def is_constexpr(parameter: Value) -> bool:
 def tensor(parameter: Value) -> Value:
     """The host's tensor behind a kernel parameter, without the views taken of it."""
     value = passed(parameter)
-    while value.calls(*_VIEWS) and value.args:
+    while (value.calls(*_VIEWS) and value.args) or (value.op == "attr" and value.data == "T"):
         value = passed(value.args[0])
     return value
 
@@ -154,7 +179,11 @@ def written_type(value: Value) -> str | None:
 def buffer_type(parameter: Value) -> str | None:
     """The element type that the host gave a buffer, where it wrote one out."""
     source = tensor(parameter)
-    while source.calls("empty_like", "zeros_like") and source.args and "dtype" not in source.keywords:
+    while (
+        source.args
+        and (source.op == "index" or source.calls("empty_like", "zeros_like"))
+        and "dtype" not in source.keywords
+    ):
         source = tensor(source.args[0])
     if source.calls("half", "float", "double", "long", "bfloat16") and not source.path:
         return _ALIASES.get(source.data, str(source.data))

@@ -1,18 +1,19 @@
 """Traces calls: into helpers, into launched Triton kernels, and into the bodies of JAX's loops."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
+from triage.suites.review.arguments import TRACING, bind, static_names
 from triage.suites.review.expressions import Frame, functions
 from triage.suites.review.sources import Module, Project
 from triage.suites.review.statements import Statements
 from triage.suites.review.traces import Launch, Trace
-from triage.suites.review.values import Function, Value, number, passed, strings
+from triage.suites.review.values import Function, Value, alternatives, passed
 
 MAX_DEPTH = 16
 _WRAPPERS = {"jit", "pjit", "autotune", "heuristics", "vmap", "pmap", "checkpoint", "remat", "grad"}
-_TRACING = ("jit", "pjit", "vmap", "pmap", "checkpoint", "remat")
+_CONTROL_FLOW = ("fori_loop", "while_loop", "scan", "associative_scan", "cond", "switch", "map")
 # Two such calls with equal arguments give the same value; two allocations or loads do not.
 _PURE = {
     "arange",
@@ -28,6 +29,7 @@ _PURE = {
     "int",
 }
 _PURE |= {"minimum", "maximum", "next_power_of_2", "contiguous", "float", "max", "min", "sum", "where"}
+# The leading parameters of library functions, so that rules find a keyword argument at its position.
 _SIGNATURES = {
     "fori_loop": ("lower", "upper", "body_fun", "init_val"),
     "scan": ("f", "init", "xs", "length"),
@@ -35,6 +37,11 @@ _SIGNATURES = {
     "store": ("pointer", "value"),
     "atomic_add": ("pointer", "val"),
     "arange": ("start", "end"),
+    "make_block_ptr": ("base", "shape", "strides", "offsets", "block_shape"),
+    "where": ("condition", "x", "y"),
+    "dot": ("input", "other"),
+    **dict.fromkeys(("zeros", "full"), ("shape",)),
+    **dict.fromkeys(("cast", "sum", "max", "min", "argmax", "argmin", "reduce"), ("input",)),
 }
 
 
@@ -42,10 +49,8 @@ def trace_function(project: Project, module: Module, node: ast.FunctionDef, seen
     """`node`, called with unknown arguments. The functions that it enters are added to `seen`."""
     tracer = Tracer(project, module, seen)
     function: Function = tracer.define(node).data
-    if function.wrapper("triton", "jit"):
-        tracer.launch(function, None, [], {})
-    else:
-        tracer.enter_from_outside(function)
+    tracer.trace.parameters = tracer.enter_from_outside(function)
+    tracer.enter_handed_out()
     return tracer.trace
 
 
@@ -54,12 +59,7 @@ def trace_module(project: Project, module: Module, seen: set[ast.AST]) -> Trace:
     tracer = Tracer(project, module, seen)
     tracer.execute(module.tree.body)
     tracer.trace.kept += tracer.frame.names.values()
-    for value in list(tracer.frame.names.values()):  # such as `fast = jax.jit(slow)`
-        if value.op == "function" and isinstance(value.site.node, ast.Call):
-            if value.data.wrapper("triton", "jit"):
-                tracer.launch(value.data, None, [], {})
-            else:
-                tracer.enter_from_outside(value.data)
+    tracer.enter_handed_out()
     return tracer.trace
 
 
@@ -67,6 +67,7 @@ class Tracer(Statements):
     def __init__(self, project: Project, module: Module, seen: set[ast.AST]) -> None:
         super().__init__(project, module)
         self._seen = seen
+        self._entered: set[Function] = set()
         self._stack: list[ast.AST] = []
 
     def define(self, node: ast.FunctionDef | ast.Lambda) -> Value:
@@ -86,22 +87,41 @@ class Tracer(Statements):
             return self.either(node, [self._enter(target, args, keywords, node) for target in targets])
         return self._library_call(node, callee, args, keywords)
 
-    def enter_from_outside(self, function: Function) -> None:
-        names = [
-            name
-            for name in function.parameters[len(function.bound) :]
-            if name not in dict(function.bound_keywords)
-        ]
+    def enter_from_outside(self, function: Function) -> list[Value]:
+        """Call it with unknown arguments, and return those."""
+        if function.wrapper("triton", "jit"):
+            self.launch(function, None, [], {})
+            return []
+        bound = {*function.parameters[: len(function.bound)], *dict(function.bound_keywords)}
+        names = [name for name in function.parameters if name not in bound]
         given = {name: self.make("param", function.node, data=name) for name in names}
-        self.trace.parameters = list(given.values())
-        self.trace.kept.append(self._enter(function, [], given, function.node))
+        # A default that names a type is what usually runs, and JAX traces no default.
+        traces = function.wrapper("jax", *TRACING)
+        usual = [
+            name for name, node in function.defaults.items() if traces or isinstance(node, ast.Attribute)
+        ]
+        passed_on = {name: value for name, value in given.items() if name not in usual}
+        self.trace.kept.append(self._enter(function, [], passed_on, function.node))
+        return list(given.values())
+
+    def enter_handed_out(self) -> None:
+        """The kernels that a factory returns, or that are made as in `fast = jax.jit(slow)`."""
+        for value in dict.fromkeys(item for kept in list(self.trace.kept) for item in alternatives(kept)):
+            if (
+                value.op != "function"
+                or value.data in self._entered
+                or value.site.node in value.data.module.functions
+            ):
+                continue
+            if value.data.wrapper("triton", "jit") or value.data.wrapper("jax", *TRACING):
+                self.enter_from_outside(value.data)
 
     def launch(
         self, kernel: Function, grid: Value | None, args: list[Value], keywords: dict[str, Value]
     ) -> None:
         if grid and (makers := functions(grid)):
-            grid = self._inline(makers[0], _bind(makers[0], [self.make("unknown", kernel.node)], {}))
-        given, host_frame, host_body = _bind(kernel, args, keywords), self.frame, self.body
+            grid = self._inline(makers[0], bind(makers[0], [self.make("unknown", kernel.node)], {}))
+        given, host_frame, host_body = bind(kernel, args, keywords), self.frame, self.body
         self.frame = Frame(kernel.module)
         parameters = {
             name: self.make("param", kernel.node, *([given[name]] if name in given else []), data=name)
@@ -119,13 +139,18 @@ class Tracer(Statements):
         if not isinstance(node, ast.Call):
             return self.evaluate(node)
         callee = self.evaluate(node.func)
+        if any(
+            map(_returns_a_call, functions(callee))
+        ):  # unless it is one such as `return triton.autotune(...)`
+            return self.call(node)
         # Config lists are computed by `literals`, and tracing them too would be wasted.
         keywords = {
-            item.arg: self.evaluate(item.value)
-            for item in node.keywords
-            if item.arg and item.arg != "configs"
+            item.arg or "**": self.evaluate(item.value) for item in node.keywords if item.arg != "configs"
         }
-        return self._record(node, callee, self.evaluate_all(node.args), keywords)
+        wrapper = self._record(node, callee, self.evaluate_all(node.args), keywords)
+        if callee.op == "call":  # made by functools.partial
+            wrapper.path, wrapper.keywords = callee.path, {**callee.keywords, **keywords}
+        return wrapper
 
     def _enter(
         self, function: Function, args: list[Value], keywords: dict[str, Value], node: ast.AST
@@ -133,9 +158,9 @@ class Tracer(Statements):
         if function.wrapper("triton", "jit") and self.body is self.trace:  # a decorator supplies the grid
             self.launch(function, None, args, keywords)
             return self.make("const", node)
-        given = _bind(function, args, keywords)
-        if wrapper := function.wrapper("jax", *_TRACING):
-            static = _static_names(function, wrapper)
+        given = bind(function, args, keywords)
+        if wrapper := function.wrapper("jax", *TRACING):
+            static = static_names(function, wrapper)
             given |= {
                 name: self.make("traced", node, given[name], data=name) for name in given.keys() - static
             }
@@ -146,6 +171,7 @@ class Tracer(Statements):
         if node in self._stack or len(self._stack) >= MAX_DEPTH:
             return self.make("unknown", node, *given.values())
         self._seen.add(node)
+        self._entered.add(function)
         self._stack.append(node)
         caller, self.frame = self.frame, Frame(function.module, function.closure, dict(given), set(given))
         self._default_arguments(function)
@@ -159,12 +185,9 @@ class Tracer(Statements):
         return result
 
     def _default_arguments(self, function: Function) -> None:
-        written = function.node.args
-        positional = [*written.posonlyargs, *written.args]
-        defaults = [*zip(reversed(positional), reversed(written.defaults), strict=False)]
-        for parameter, default in [*defaults, *zip(written.kwonlyargs, written.kw_defaults, strict=True)]:
-            if default and parameter.arg not in self.frame.names:
-                self.frame.names[parameter.arg] = self.evaluate(default)
+        for name, default in function.defaults.items():
+            if name not in self.frame.names:
+                self.frame.names[name] = self.evaluate(default)
         for name in function.parameters:
             if name not in self.frame.names:
                 self.frame.names[name] = self.make("unknown", function.node)
@@ -180,7 +203,7 @@ class Tracer(Statements):
         wrapper = callee if callee.op == "call" else call
         if target and wrapper.data in _WRAPPERS and wrapper.path.startswith(("jax.", "triton.")):
             return self.make("function", node, data=replace(target, wrappers=(wrapper, *target.wrappers)))
-        if call.path.startswith("jax.") and any(map(functions, call.inputs)):
+        if call.path.startswith("jax.lax.") and call.calls(*_CONTROL_FLOW):
             return self._control_flow(call, node)
         for function in (found for item in call.inputs for found in functions(item)):
             # An unknown callee may call it, and so use all that it can see.
@@ -195,6 +218,8 @@ class Tracer(Statements):
             path, name = callee.data, callee.data.rpartition(".")[2]
         elif callee.op == "attr":
             name, args = callee.data, [callee.args[0], *args]
+            if name in ("load", "store", "atomic_add") and args[1:] and args[1].op == "tuple":
+                args = [self.make("index", node, *args[:2]), *args[2:]]  # a descriptor and its offsets
         else:
             keywords = {**keywords, "()": callee}
         if path in ("min", "max") and len(args) > 1:
@@ -227,39 +252,17 @@ class Tracer(Statements):
             given = [state, self.make("traced", node, index, data="a loop's item")]
         items = [inner for item in call.inputs for inner in (item.args if item.op == "tuple" else [item])]
         results = [
-            self._inline(function, _bind(function, given + [state] * len(function.parameters), {}))
+            self._inline(function, bind(function, given + [state] * (_required(function) - len(given)), {}))
             for item in items
             for function in functions(item)
         ]
         return self.make("unknown", node, state, *results)
 
 
-def _bind(function: Function, args: Sequence[Value], keywords: Mapping[str, Value]) -> dict[str, Value]:
-    named = {**dict(function.bound_keywords), **keywords}
-    given: dict[str, Value] = {}
-    for name, value in zip(function.parameters, (*function.bound, *args), strict=False):
-        if value.op == "starred":  # the positions after it are unknown
-            break
-        given[name] = value
-    return given | {name: value for name, value in named.items() if name in function.parameters}
+def _required(function: Function) -> int:
+    return len(function.parameters) - len(function.defaults) - len(function.bound)
 
 
-def _static_names(function: Function, wrapper: Value) -> set[str]:
-    """The parameters that a JAX transformation leaves as Python values."""
-    names = function.parameters
-    free = names[len(function.bound) :]
-    static = {*names[: len(function.bound)], *dict(function.bound_keywords)}
-    static |= set(strings(wrapper.keywords.get("static_argnames")))
-    if written := wrapper.keywords.get("static_argnums"):
-        items = written.args if written.op == "tuple" else (written,)
-        positions = [number(item) for item in items]
-        if None in positions:
-            return set(names)
-        static |= {free[int(at)] for at in positions if at is not None and -len(free) <= at < len(free)}
-    if axes := wrapper.keywords.get("in_axes"):
-        static |= {
-            name
-            for name, axis in zip(free, axes.args, strict=False)
-            if axis.op == "const" and axis.data is None
-        }
-    return static
+def _returns_a_call(function: Function) -> bool:
+    last = function.node.body[-1] if isinstance(function.node, ast.FunctionDef) else None
+    return isinstance(last, ast.Return) and isinstance(last.value, ast.Call)

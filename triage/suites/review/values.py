@@ -57,14 +57,8 @@ class Value:
         guards: tuple["Value", ...],
     ) -> None:
         """`guards` are the conditions of the branches around it."""
-        self.op, self._module, self._node, self.args, self.data, self.guards = (
-            op,
-            module,
-            node,
-            args,
-            data,
-            guards,
-        )
+        self.op, self.args, self.data, self.guards = op, args, data, guards
+        self._module, self._node = module, node
         self.order = next(_serial)
         self.answers: dict[object, Any] = {}
 
@@ -115,6 +109,15 @@ class Function:
     def parameters(self) -> list[str]:
         written = self.node.args
         return [item.arg for item in (*written.posonlyargs, *written.args, *written.kwonlyargs)]
+
+    @property
+    def defaults(self) -> dict[str, ast.expr]:
+        written = self.node.args
+        positional = zip(
+            reversed([*written.posonlyargs, *written.args]), reversed(written.defaults), strict=False
+        )
+        pairs = [*positional, *zip(written.kwonlyargs, written.kw_defaults, strict=True)]
+        return {parameter.arg: default for parameter, default in pairs if default}
 
     def wrapper(self, library: str, *names: str) -> Value | None:
         """The decorator, called or not, that is one of `names` in `library`."""

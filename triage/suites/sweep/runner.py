@@ -19,8 +19,8 @@ from triage.probes.lab import Lab, Worked
 from triage.runs import Run
 from triage.suites.annotate import todo_line
 from triage.suites.layout import Kernel, Suite
-from triage.suites.review.rules.jax import ENABLES_X64
 from triage.suites.review.sources import Project
+from triage.suites.review.x64 import ENABLES_X64
 from triage.suites.sweep.plan import Request, entry_line
 from triage.suites.sweep.records import Error, KernelRecord, Observation, Site, Stage, SweepRecord
 

@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from triage.targets import Target
-from triage.worker import standin
+from triage.worker.standin_cuda import patch_cuda_module
 
 _ALLOCATORS = ((torch, "empty"), (torch, "empty_like"), (torch, "empty_strided"), (torch.Tensor, "new_empty"))
 _NOT_IN_NUMPY = ("bfloat16", "float8")
@@ -42,7 +42,7 @@ class Torch:
         self.empty_value = 0.0
         self.made_empty = False
         if stand_in:
-            standin.patch_cuda_module(stand_in)
+            patch_cuda_module(stand_in)
 
     def use_as_default_device(self) -> None:
         """As npbench's runner does."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from triage.suites.findings import Confidence
+from triage.suites.findings import CONFIDENCES, Confidence
 from triage.suites.review.rules.context import Context
 from triage.suites.review.tiles import (
     CASTS,
@@ -19,7 +19,6 @@ from triage.suites.review.tiles import (
 from triage.suites.review.traces import Hit, Launch
 from triage.suites.review.values import Value, number, remembered, walk
 
-_STRENGTH = {"high": 0, "medium": 1, "low": 2}
 Doubt = tuple[Confidence, str]
 
 
@@ -33,7 +32,7 @@ def zero_divisions(launch: Launch, context: Context) -> Iterator[Hit]:
             continue
         doubts = [doubt for factor in _factors(divisor) if (doubt := _doubt(factor, launch))]
         if doubts and not _is_guarded(value, divisor, launch):
-            confidence, why = min(doubts, key=lambda doubt: _STRENGTH[doubt[0]])
+            confidence, why = min(doubts, key=lambda doubt: CONFIDENCES.index(doubt[0]))
             yield Hit("zero-division", value.site, confidence, f"The divisor of `{value.text}` {why}.")
 
 

@@ -1,5 +1,6 @@
 """Fill values that change a reduction or a stencil, and rows that hold nothing but fill."""
 
+import ast
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -24,17 +25,31 @@ from triage.suites.review.values import Value, number, walk
 
 _HUGE = 1e4  # such a fill stands for infinity, as it must in fp16
 _WORDS = {"sum": "sum", "max": "maximum", "argmax": "maximum", "min": "minimum", "argmin": "minimum"}
+_WORDS |= {"softmax": "softmax", "reduce": ""}
+_COMBINED = {"Add": "sum", "Mult": "product", "maximum": "maximum", "minimum": "minimum"}
 
 
 def reduction_fills(launch: Launch, context: Context) -> Iterator[Hit]:
     for reduction in launch.calls(*_WORDS):
-        found = padding(reduction.args[0], reduced_axis(reduction))
-        if not found.known or not found.source or _is_neutral(found, reduction):
+        found, kind = padding(reduction.args[0], reduced_axis(reduction)), _kind(reduction)
+        if not (kind and found.known and found.source) or _is_neutral(found, kind, reduction.args[0]):
             continue
         held = "a value that is not 0" if found.value is None else f"{found.value:g}"
-        place = f"the {_WORDS[reduction.data]} on line {reduction.site.line}"
-        reason = f"The lanes masked here hold {held} when they reach {place}."
-        yield Hit("wrong-fill", found.source.site, "high" if found.always else "medium", reason)
+        reason = (
+            f"The lanes masked here hold {held} when they reach the {kind} on line {reduction.site.line}."
+        )
+        sure = found.always and not (kind == "maximum" and found.value == 0 and _may_be_counts(found.source))
+        yield Hit("wrong-fill", found.source.site, "high" if sure else "medium", reason)
+
+
+def dot_fills(launch: Launch, context: Context) -> Iterator[Hit]:
+    for dot in (dot for dot in launch.calls("dot") if len(dot.args) > 1):
+        left, right = padding(dot.args[0], -1), padding(dot.args[1], -2)
+        if left.source and right.source and left.known and right.known and left.value and right.value:
+            reason = f"The lanes masked here are not 0 in either operand of the dot on line {dot.site.line}."
+            yield Hit(
+                "wrong-fill", left.source.site, "high" if left.always and right.always else "medium", reason
+            )
 
 
 def stencil_fills(launch: Launch, context: Context) -> Iterator[Hit]:
@@ -67,14 +82,31 @@ def masked_rows(launch: Launch, context: Context) -> Iterator[Hit]:
                 yield Hit("masked-row", maximum.site, found[0], reason)
 
 
-def _is_neutral(found: Padding, reduction: Value) -> bool:
-    if reduction.data == "sum":
-        return found.value == 0
-    if found.value is None:
-        return False
-    if "max" in reduction.data:
-        return found.value <= -_HUGE or (found.value <= 0 and _is_not_negative(reduction.args[0]))
-    return found.value >= _HUGE
+def _kind(reduction: Value) -> str | None:
+    """What it computes. For `tl.reduce`, its function says so if that is a single operation."""
+    combine = reduction.argument(2, "combine_fn")
+    if not reduction.calls("reduce") or not combine or combine.op != "function":
+        return _WORDS[reduction.data]
+    match combine.data.node.body:
+        case [ast.Return(ast.BinOp(ast.Name(), operator, ast.Name()))]:
+            return _COMBINED.get(type(operator).__name__)
+        case [ast.Return(ast.Call(ast.Attribute(attr=name), [ast.Name(), ast.Name()]))]:
+            return _COMBINED.get(name)
+    return None
+
+
+def _is_neutral(found: Padding, kind: str, tile: Value) -> bool:
+    if found.value is None or kind in ("sum", "product"):
+        return found.value == (kind == "product")
+    if kind == "minimum":
+        return found.value >= _HUGE
+    return found.value <= -_HUGE or (kind == "maximum" and found.value <= 0 and _is_not_negative(tile))
+
+
+def _may_be_counts(source: Value) -> bool:
+    """A fill that is written 0, not 0.0, suggests sizes or indices, which are not negative."""
+    fill = source.argument(2, "other")
+    return fill is not None and isinstance(number(fill), int)
 
 
 def _is_not_negative(value: Value) -> bool:

@@ -1,16 +1,11 @@
 """JAX: 64-bit types that are silently narrowed, updates that are lost, and branches on traced values."""
 
-import re
+import ast
 from collections.abc import Iterator
 
 from triage.suites.review.traces import Hit, Trace
 from triage.suites.review.values import Value, passed, remembered, strings, walk
 
-ENABLES_X64 = re.compile(
-    r"^[^#\n]*(?:enable_x64['\"]\s*\]?\s*[,=]\s*(?:val\s*=\s*)?['\"]?(?:True|1)|enable_x64\s*=\s*True"
-    r"|\benable_x64\((?:True)?\))",
-    re.IGNORECASE | re.MULTILINE,
-)
 _WIDE = ("float64", "int64", "uint64", "complex128", "double")
 _AT_METHODS = ("set", "add", "subtract", "multiply", "mul", "divide", "power", "min", "max", "apply")
 _STATIC_ATTRIBUTES = ("shape", "ndim", "dtype", "size")
@@ -19,25 +14,29 @@ _STATIC_CALLS: tuple[str, ...] = (
     "isinstance",
     "type",
     "hasattr",
+    "getattr",
     "callable",
-    "ndim",
-    "shape",
-    "size",
-    "issubdtype",
+    "str",
+    "repr",
 )
-_STATIC_CALLS += ("dtype", "result_type", "iscomplexobj", "isrealobj", "isscalar", "finfo", "iinfo")
+_STATIC_CALLS += ("ndim", "shape", "size", "dtype", "result_type", "issubdtype", "finfo", "iinfo")
+_STATIC_CALLS += ("iscomplexobj", "isrealobj", "isscalar")
 _ARRAY_ATTRIBUTES = ("T", "mT", "real", "imag", "at")  # any other is a field, and may be static
 
 
 def wide_types(trace: Trace) -> Iterator[Hit]:
     """For code that runs without `jax_enable_x64`."""
     for call in trace.values:
-        if call.op == "call" and (call.path.startswith("jax.") or (call.calls("astype") and _is_jax(call))):
-            named = [call.path, *(item.data for item in call.inputs if item.op in ("global", "const"))]
-            for name in named:
-                if isinstance(name, str) and (kind := name.rpartition(".")[2]) in _WIDE:
-                    reason = f"Nothing sets `jax_enable_x64`, so JAX narrows this {kind} to half its width."
-                    yield Hit("jax-x64", call.site, "high", reason)
+        if call.op != "call" or (call.calls(*_STATIC_CALLS) and not call.calls("dtype")):
+            continue
+        if call.path.startswith("jax.") or (call.calls("astype") and _is_jax(call)):
+            names = [
+                call.path,
+                *(item.data for item in map(passed, call.inputs) if item.op in ("global", "const")),
+            ]
+            for kind in {str(name).rpartition(".")[2] for name in names} & set(_WIDE):
+                reason = f"Nothing sets `jax_enable_x64`, so JAX narrows this {kind} to half its width."
+                yield Hit("jax-x64", call.site, "high", reason)
 
 
 def lost_updates(trace: Trace) -> Iterator[Hit]:
@@ -47,7 +46,8 @@ def lost_updates(trace: Trace) -> Iterator[Hit]:
         walk(trace.kept + effects, lambda value: value.op == "attr" and value.data in _STATIC_ATTRIBUTES)
     )
     updates = [value for value in trace.values if _is_at_update(value)]
-    updates += [value for value in trace.updates if _is_jax(value.args[0]) or _is_argument(value.args[0])]
+    changed = [value for value in trace.updates if not _is_list_or_text(value.args[1])]
+    updates += [value for value in changed if _is_jax(value.args[0]) or _is_argument(value.args[0])]
     updates += [
         value for value in trace.discarded if value.calls("sort", "dynamic_update_slice") and _is_jax(value)
     ]
@@ -72,9 +72,14 @@ def lost_updates(trace: Trace) -> Iterator[Hit]:
 
 
 def traced_branches(trace: Trace) -> Iterator[Hit]:
-    conversions = [value for value in trace.values if value.calls("bool") and value.path == "bool"]
-    for test in trace.tests + conversions:
-        if source := _traced_source(test):
+    tests = [(test, test.args) for test in trace.tests]
+    for value in trace.values:
+        if value.op in ("And", "Or"):
+            tests.append((value, value.args[:-1]))
+        elif value.op == "Not" or value.path in ("bool", "int", "float", "min", "max"):
+            tests.append((value, value.args))
+    for test, needed in tests:
+        if source := next(filter(None, map(_traced_source, needed)), None):
             reason = (
                 f"`{test.text}` needs a Python value, but depends on {_described(source)}, which is traced."
             )
@@ -88,7 +93,12 @@ def _described(source: Value) -> str:
 @remembered
 def _traced_source(value: Value) -> Value | None:
     if value.op == "traced":
-        return None if value.args[0].op == "function" else value
+        given = passed(value)
+        return (
+            None
+            if given.op in ("function", "tuple") or (given.op == "const" and given.data is None)
+            else value
+        )
     static = value.op in ("Is", "IsNot", "In", "NotIn") or value.calls(*_STATIC_CALLS)
     if static or (value.op == "attr" and value.data not in _ARRAY_ATTRIBUTES) or value.op == "counter":
         return None
@@ -102,6 +112,8 @@ def _is_jax(value: Value) -> bool:
         return False
     if value.path.startswith(("numpy.", "torch.")) or value.calls(*_STATIC_CALLS, "list", "dict", "tolist"):
         return False
+    if value.op == "global":
+        return bool(value.data.startswith("jax.numpy."))
     return value.op == "traced" or value.path.startswith("jax.") or any(map(_is_jax, value.inputs))
 
 
@@ -113,6 +125,14 @@ def _is_array(value: Value) -> bool:
         return passed(value).op not in ("tuple", "unknown")
     is_arithmetic = value.op in ("Add", "Sub", "Mult", "Div", "MatMult") and any(map(_is_array, value.args))
     return value.path.startswith("jax.numpy.") or _is_at_update(value) or is_arithmetic
+
+
+def _is_list_or_text(value: Value) -> bool:
+    return (
+        value.op == "tuple"
+        or isinstance(value.site.node, ast.JoinedStr)
+        or (value.op == "const" and isinstance(value.data, str))
+    )
 
 
 def _is_argument(value: Value) -> bool:

@@ -1,18 +1,35 @@
-"""Accesses that may leave their buffer, and blocks that may not cover it."""
+"""Accesses that may leave their buffer."""
 
 import ast
 from collections.abc import Iterator
 
 from triage.suites.findings import Confidence
-from triage.suites.review.algebra import polynomial, size_of
+from triage.suites.review.algebra import movers, polynomial, size_of
 from triage.suites.review.rules.context import Context
-from triage.suites.review.tiles import Lane, buffer_names, buffers, conditions, is_constexpr, lanes, mask_of
+from triage.suites.review.tiles import (
+    Lane,
+    block_pointer,
+    buffer_names,
+    buffers,
+    checked_axes,
+    conditions,
+    is_constexpr,
+    lanes,
+    mask_of,
+    moved_axes,
+    tensor,
+)
 from triage.suites.review.traces import Hit, Launch
 from triage.suites.review.values import Value, number, passed, remembered, walk
 
+# By the key of a `tl.arange`: the keys of the indices made from it that some mask bounds.
+Bounded = dict[int, set[int]]
+
 
 def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
-    masked = {key for access in launch.accesses for key in _bounded_ranges(access)}
+    masked: Bounded = {}
+    for key, index in (pair for access in launch.accesses for pair in _bounded_ranges(access)):
+        masked.setdefault(key, set()).add(index)
     for access in launch.accesses:
         if any(map(_is_about_fit, access.guards)):
             continue
@@ -21,29 +38,11 @@ def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
             yield Hit("missing-mask", access.site, confidence, reason)
 
 
-def partial_covers(launch: Launch, context: Context) -> Iterator[Hit]:
-    tuned = {name for config in (context.configs(launch) or [])[:1] for name in config.kwargs}
-    for store in launch.calls("store"):
-        for condition in conditions(mask_of(store)):
-            if condition.op != "Lt":
-                continue
-            offsets, size = condition.args
-            while offsets.op == "index":
-                offsets = offsets.args[0]
-            if not offsets.calls("arange") or len(offsets.args) != 2 or size.op != "param":
-                continue
-            block = offsets.args[1]
-            if block.op == "param" and block.data in tuned and not _is_pruned(block, launch):
-                reason = (
-                    f"Only the first `{block.data}` of `{size.data}` elements are stored in "
-                    f"{buffer_names(store.args[0])}, and autotuning picks the block by speed alone."
-                )
-                yield Hit("partial-cover", store.site, "high", reason)
-
-
-def _lacks(access: Value, masked: set[int], launch: Launch) -> Iterator[tuple[Confidence, str]]:
-    if _is_unchecked_block(access, launch):
-        yield "medium", "has no `boundary_check`"
+def _lacks(access: Value, masked: Bounded, launch: Launch) -> Iterator[tuple[Confidence, str]]:
+    if (axes := _unchecked_axes(access, launch)) and (_rounds_up(launch) or launch.grid is None):
+        yield "medium" if _rounds_up(launch) else "low", f"has no `boundary_check` for axis {axes[0]}"
+    if either := _either_bound(access):
+        yield "medium", f"is masked by `{either.text}`, which holds where just one index is inside"
     if inclusive := _inclusive_bound(access):
         yield "medium", f"is masked by `{inclusive.text}`, which lets one element too many through"
     if shift := _unmasked_shift(access):
@@ -52,9 +51,12 @@ def _lacks(access: Value, masked: set[int], launch: Launch) -> Iterator[tuple[Co
             f"is {abs(shift):g} {'after' if shift > 0 else 'before'} the index that its mask bounds",
         )
     for lane, source in lanes(access.args[0], True).items():
-        if any(map(lane.matches, _masked_lanes(access))) or _fits(source, launch):
+        if _fits(source, launch):
             continue
-        if doubt := _doubt(access, source, lane.key in masked, launch):
+        if any(map(lane.matches, _masked_lanes(access))):
+            if _stays_behind(access, source, launch):
+                yield "medium", f"moves by `{source.args[1].text}`, and its mask does not"
+        elif doubt := _doubt(access, source, masked.get(lane.key, set()), launch):
             lack = f"has a mask that leaves out `{source.text}`" if mask_of(access) else "has no mask"
             yield doubt[0], f"{lack}, and {doubt[1]}"
 
@@ -64,12 +66,16 @@ def _masked_lanes(access: Value) -> list[Lane]:
     return list(lanes(mask)) if mask else []
 
 
-def _bounded_ranges(access: Value) -> Iterator[int]:
-    """The keys of the ranges that the mask really cuts: `arange(0, n) < n` cuts nothing."""
+def _bounded_ranges(access: Value) -> Iterator[tuple[int, int]]:
+    """The ranges that the mask really cuts, with their indices: `arange(0, n) < n` cuts nothing."""
     for condition in conditions(mask_of(access)):
         for lane, source in lanes(condition).items():
             if condition.op != "Lt" or polynomial(condition.args[1]) != polynomial(source.args[1]):
-                yield lane.key
+                yield from ((lane.key, _flat(side).key) for side in condition.args if lanes(side))
+
+
+def _flat(index: Value) -> Value:
+    return _flat(index.args[0]) if moved_axes(index) else index
 
 
 @remembered
@@ -99,22 +105,32 @@ def _fits(source: Value, launch: Launch) -> bool:
 
 
 def _doubt(
-    access: Value, source: Value, masked_elsewhere: bool, launch: Launch
+    access: Value, source: Value, masked_elsewhere: set[int], launch: Launch
 ) -> tuple[Confidence, str] | None:
     block = source.args[1]
-    sure: Confidence = "medium" if mask_of(access) and access.calls("load") else "high"
-    moves = _moves_by(block, access.args[0])
+    # A branch on a constexpr often stands for a layout that needs no mask.
+    special = any(item.op == "param" and is_constexpr(item) for item in walk(access.guards))
+    sure: Confidence = "medium" if special or (mask_of(access) and access.calls("load")) else "high"
+    moves = movers(block, access.args[0])
     if passed(block).calls("next_power_of_2"):
         return sure if masked_elsewhere or not mask_of(access) else "medium", f"`{block.text}` is rounded up"
-    if masked_elsewhere:
+    if any(item.key in masked_elsewhere for item in walk(access.args[:1])):
         return sure if moves else "medium", "other accesses mask the same range"
+    if _is_padded(access):
+        return None
     if not moves:
         fixed = number(block) is not None and block.op != "param"
         doubtful = _has_size(launch) and not fixed and not mask_of(access)
         return ("low", "the block may exceed the size") if doubtful else None
-    if _rounds_up(launch):
-        return sure, "the grid is rounded up, so the last block may pass the end"
-    if launch.grid and any(item.op == "FloorDiv" for item in walk([launch.grid])):
+    by_program = any(item.calls("program_id") for item in walk(moves)) and all(
+        item.op != "counter" for item in walk(moves)
+    )
+    if by_program and _rounds_up(launch):
+        return (
+            "medium" if masked_elsewhere else sure,
+            "the grid is rounded up, so the last block may pass the end",
+        )
+    if by_program and launch.grid and any(item.op == "FloorDiv" for item in walk([launch.grid])):
         return "low", "the grid is rounded down, so a remainder would be left out"
     return "medium", f"nothing shows that `{block.text}` divides the size"
 
@@ -126,33 +142,55 @@ def _has_size(launch: Launch) -> bool:
     return any(not is_constexpr(value) and "stride" not in value.data.lower() for value in numbers)
 
 
-def _moves_by(block: Value, pointer: Value) -> bool:
-    """Whether the block is one of several along its axis."""
-    size = polynomial(block)
-    for item in walk([pointer], lambda value: value.op == "param" or value.calls("load")):
-        scales = item.op == "Mult" and not lanes(item)
-        steps = item.args if scales else item.args[2:] if item.op == "counter" else ()
-        if any(polynomial(step) == size for step in steps):
-            return True
-    return False
-
-
 def _rounds_up(launch: Launch) -> bool:
     if launch.grid is None:  # a decorator may hold it
         return any("cdiv" in ast.dump(wrapper.site.node) for wrapper in launch.kernel.wrappers)
+    return _is_rounded_up(launch.grid)
+
+
+def _is_rounded_up(size: Value) -> bool:
     return any(
         item.calls("cdiv", "ceil") or (item.op == "FloorDiv" and item.args[0].op in ("Add", "Sub", "USub"))
-        for item in walk([launch.grid])
+        for item in walk([size])
     )
 
 
-def _is_unchecked_block(access: Value, launch: Launch) -> bool:
-    blocks = set(launch.calls("make_block_ptr"))
-    if not blocks or blocks.isdisjoint(walk(access.args[:1])):
-        return False
-    checked = access.argument(3, "boundary_check")
+def _is_padded(access: Value) -> bool:
+    """Whether the host rounded the buffer's size up, as it does to save a mask."""
+    made = [tensor(buffer) for buffer in buffers(access.args[0])]
+    return any(item.calls("empty", "zeros") and item.args and _is_rounded_up(item.args[0]) for item in made)
+
+
+def _unchecked_axes(access: Value, launch: Launch) -> list[int]:
+    """The axes along which a block pointer moves, and that its `boundary_check` leaves out."""
+    block, checked = block_pointer(access), checked_axes(access)
     asserted = any(item.op == "Mod" for item in walk([*launch.assertions, *launch.host.assertions]))
-    return not (checked and checked.args) and not asserted and _rounds_up(launch)
+    if block is None or asserted or None in checked:
+        return []
+    moving = [axis for axis, offset in enumerate(block.args[3].args) if number(offset) is None]
+    return [axis for axis in moving or [0] * (not checked) if axis not in checked]
+
+
+def _either_bound(access: Value) -> Value | None:
+    """A mask that joins the bounds of two axes with `|`."""
+    parts = conditions(mask_of(access))
+    if len(parts) != 1 or parts[0].op != "BitOr" or len({lane.axis for lane in lanes(parts[0])}) < 2:
+        return None
+    return parts[0] if all(part.op == "Lt" for side in parts[0].args for part in conditions(side)) else None
+
+
+def _stays_behind(access: Value, source: Value, launch: Launch) -> bool:
+    """Whether the block moves along its axis while its mask does not."""
+    block, mask = source.args[1], list(walk([mask_of(access)]))
+    if passed(block).calls("next_power_of_2") or any(item.op in ("carried", "unknown") for item in mask):
+        return False
+    steps = [
+        item
+        for item in walk(movers(block, access.args[0]))
+        if item.op == "counter" or item.calls("program_id")
+    ]
+    partial = any(item.op == "counter" for item in steps) or _rounds_up(launch)
+    return bool(steps) and partial and not {item.key for item in steps} & {item.key for item in mask}
 
 
 def _inclusive_bound(access: Value) -> Value | None:
@@ -177,8 +215,3 @@ def _unmasked_shift(access: Value) -> float | None:
         return None
     past_the_end = shift + size.terms.get((), 0) > 0
     return shift if past_the_end or offset.terms.get((), 0) < 0 else None
-
-
-def _is_pruned(block: Value, launch: Launch) -> bool:
-    tuner = launch.kernel.wrapper("triton", "autotune")
-    return bool(tuner and "prune_configs_by" in tuner.keywords) or block in walk(launch.assertions)

@@ -9,13 +9,15 @@ from triage.suites.review.tiles import (
     FILLED,
     REDUCTIONS,
     RESHAPES,
+    block_pointer,
+    checked_axes,
     conditions,
     lanes,
     loads_behind,
     mask_of,
     moved_axes,
 )
-from triage.suites.review.values import Value, number, remembered
+from triage.suites.review.values import Value, number, remembered, strings
 
 Axis = int | None  # from the right; None is every axis
 
@@ -58,6 +60,8 @@ def rank(value: Value) -> int:
         return len(value.args[1].args) if value.args[1].op == "tuple" else 1
     if value.calls(*FILLED) and (shape := value.argument(0, "shape")):
         return len(shape.args)
+    if value.calls("load") and value.args and (block := block_pointer(value)):
+        return len(block.args[4].args)
     if value.op in ("param", "attr", "counter"):
         return 0
     inner = max(map(rank, value.args), default=0)
@@ -83,8 +87,10 @@ def padding(value: Value, axis: Axis) -> Padding:
     name = value.data if value.op == "call" else value.op
     if (known := number(value)) is not None:
         return Padding(float(known) if abs(known) < 1e300 else math.inf if known > 0 else -math.inf)
-    if value.calls("load"):
+    if value.calls("load") and value.args:
         return _loaded(value, axis)
+    if value.calls(*REDUCTIONS) and rank(value) and "keep_dims" not in value.keywords:
+        return _UNKNOWN  # a tile of its own, in which every lane may count
     if moved := moved_axes(value):
         inner = [old for old, new in moved.items() if axis in (new, None)]
         return padding(value.args[0], axis and inner[0]) if inner else Padding()
@@ -107,8 +113,17 @@ def padding(value: Value, axis: Axis) -> Padding:
 
 
 def _loaded(load: Value, axis: Axis) -> Padding:
+    if block_pointer(load):
+        checked = {at - rank(load) for at in checked_axes(load) if at is not None}
+        # The block may just as well fit its axis.
+        padded = (
+            checked
+            and (axis is None or axis in checked)
+            and strings(load.argument(4, "padding_option")) != ["nan"]
+        )
+        return Padding(0.0, load, always=False) if padded else Padding()
     if not runs_along(mask_of(load), axis):
-        return Padding()
+        return _UNKNOWN if runs_along(load.args[0], axis) else Padding()
     other = load.argument(2, "other")
     fill = padding(other, axis).value if other else 0.0  # undefined by the manual, and 0 in practice
     return _UNKNOWN if fill is None else Padding(fill, load)

@@ -38,7 +38,11 @@ def narrowing_casts(launch: Launch, context: Context) -> Iterator[Hit]:
 
 def fixed_accumulators(launch: Launch, context: Context) -> Iterator[Hit]:
     for carried in launch.values:
-        if carried.op != "carried" or not (start := carried.args[0]).calls(*FILLED):
+        if (
+            carried.op != "carried"
+            or not (start := carried.args[0]).calls(*FILLED, *CASTS)
+            or loads_behind(start)
+        ):
             continue
         kind = written_type(start)
         if kind not in ("float64", "float32", *_HALVES) or not (loads := loads_behind(carried.update)):
@@ -72,9 +76,15 @@ def _may_be_fp64(loads: list[Value], launch: Launch, context: Context) -> Confid
         return "high"
     if None not in types or _is_written_for("float32", launch):
         return None
-    if any(fixed_type(value) == "float64" for value in launch.host.globals.values() if value.op == "global"):
+    named = [
+        value
+        for value in launch.host.globals.values()
+        if value.op == "global" and fixed_type(value) == "float64"
+    ]
+    if named and (context.runs_in_fp64 or set(named) & set(walk(launch.host.assertions))):
         return "high"
-    return "medium" if context.runs_in_fp64 else None
+    nearby = any(value.site.module is launch.kernel.module for value in named)
+    return "medium" if context.runs_in_fp64 or nearby else None
 
 
 def _is_written_for(kind: str, launch: Launch) -> bool:
@@ -83,9 +93,8 @@ def _is_written_for(kind: str, launch: Launch) -> bool:
 
 
 def _harm_of_half(cast: Value, launch: Launch) -> tuple[Confidence, str] | None:
-    if {pointee_type(load.args[0]) for load in loads_behind(cast)} <= set(_HALVES) and cast.args[0].calls(
-        "load"
-    ):
+    loaded = {pointee_type(load.args[0]) for load in loads_behind(cast)}
+    if cast.args[0].calls("load") and loaded <= set(_HALVES):
         return None
     users = _consumers(cast, launch)
     for user in users:

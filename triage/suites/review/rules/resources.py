@@ -60,7 +60,7 @@ class _Limits:
     def broken_by(self, config: Config) -> Iterator[Problem]:
         threads = config.num_warps * self._target.warp_size
         if threads > MAX_THREADS_PER_BLOCK:
-            yield "high", f"over {MAX_THREADS_PER_BLOCK} threads in a program"
+            yield "high", f"over {MAX_THREADS_PER_BLOCK} threads in a program on {self._target.name}"
         if not _is_power_of_two(config.num_warps):
             yield "high", "`num_warps` is not a power of two"
         key = repr(config.kwargs), config.num_stages  # many configs differ only in their warps

@@ -1,5 +1,6 @@
 """Updates of a buffer: atomics that add in any order, and updates that autotuning repeats."""
 
+import re
 from collections.abc import Iterator
 
 from triage.suites.findings import Confidence
@@ -7,6 +8,7 @@ from triage.suites.review.algebra import polynomial
 from triage.suites.review.rules.context import Context
 from triage.suites.review.tiles import (
     COMPARISONS,
+    RESHAPES,
     buffer_names,
     buffers,
     loads_behind,
@@ -16,7 +18,9 @@ from triage.suites.review.tiles import (
     written_type,
 )
 from triage.suites.review.traces import Hit, Launch
-from triage.suites.review.values import Value, number, remembered, strings, walk
+from triage.suites.review.values import Value, number, passed, remembered, strings, walk
+
+_BITWISE = ("BitAnd", "BitOr", "BitXor", "LShift", "RShift")
 
 
 def float_atomics(launch: Launch, context: Context) -> Iterator[Hit]:
@@ -40,10 +44,8 @@ def unrestored_buffers(launch: Launch, context: Context) -> Iterator[Hit]:
         or any(c.has_hook for c in configs or [])
     ):
         return
-    zeroed, restored = (
-        strings(tuner.argument(3, "reset_to_zero")),
-        strings(tuner.argument(4, "restore_value")),
-    )
+    zeroed = _listed(tuner.argument(3, "reset_to_zero"), launch)
+    restored = _listed(tuner.argument(4, "restore_value"), launch) | _listed(tuner.keywords.get("**"), launch)
     for write, buffer, confidence, how in _self_dependent_writes(launch):
         name = buffer.data
         if name in zeroed and name not in restored:
@@ -57,26 +59,34 @@ def unrestored_buffers(launch: Launch, context: Context) -> Iterator[Hit]:
             yield Hit("autotune-unrestored", write.site, confidence, reason)
 
 
+def _listed(names: Value | None, launch: Launch) -> set[str]:
+    """The buffers that an option of the autotuner names; all of them where the source does not tell."""
+    words = {word for text in strings(names) for word in re.findall(r"\w+", text)}
+    return (
+        words if words or names is None or passed(names).op in ("tuple", "const") else set(launch.parameters)
+    )
+
+
 @remembered
 def _is_whole(value: Value) -> bool:
     """Whether it holds only whole numbers, which add exactly."""
     if (known := number(value)) is not None:
         return isinstance(known, int) or known.is_integer()
-    if value.op in COMPARISONS or "int" in (written_type(value) or ""):
+    if value.op in (*COMPARISONS, *_BITWISE) or "int" in (written_type(value) or ""):
         return True
     if value.calls("load"):
         return bool(value.args) and "int" in (pointee_type(value.args[0]) or "")
-    if value.calls("program_id", "num_programs", "arange", "histogram", "zeros", "zeros_like"):
+    if value.calls("program_id", "num_programs", "arange", "histogram", "xor_sum", "zeros", "zeros_like"):
         return True
     if value.op == "call":
         parts = (
-            value.args[1:]
+            value.args[1:3]
             if value.calls("where")
             else value.args[1:2]
             if value.calls("full")
             else value.args[:1]
         )
-        return value.calls("where", "full", "sum", "to", "cast") and all(map(_is_whole, parts))
+        return value.calls("where", "full", "sum", "to", "cast", *RESHAPES) and all(map(_is_whole, parts))
     return value.op not in ("Div", "param") and bool(value.args) and all(map(_is_whole, value.args))
 
 
