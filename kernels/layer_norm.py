@@ -16,30 +16,62 @@ RESIDENT_BLOCKS = 392  # a multiple of eight, and three for each multiprocessor 
 
 @triton.jit
 def layer_norm_forward(
-    x, gain, shift, y, stats, rows, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr
+    x,
+    gain,
+    shift,
+    y,
+    stats,
+    rows,
+    epsilon,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
+    EARLY: tl.constexpr,
 ):
     if BLOCK < WIDTH:
         unaligned_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH, BLOCK)
     else:
-        one_row(x, gain, shift, y, stats, epsilon, WIDTH, BLOCK, EARLY)
+        whole_rows(x, gain, shift, y, stats, rows, epsilon, WIDTH, BLOCK, ROWS, EARLY)
 
 
 @triton.jit
-def one_row(x, gain, shift, y, stats, epsilon, WIDTH: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr):
-    row = tl.program_id(0).to(tl.int64)
-    column = tl.arange(0, BLOCK)
-    live = column < WIDTH
-    values = tl.load(x + row * WIDTH + column, mask=live, other=0.0).to(tl.float32)
+def whole_rows(
+    x,
+    gain,
+    shift,
+    y,
+    stats,
+    rows,
+    epsilon,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.arange(0, BLOCK)[None, :]
+    in_width = column < WIDTH
+    live = in_width if ROWS == 1 else in_width & (row < rows)
+    values = tl.load(
+        x + row * WIDTH + column, live, other=0.0, eviction_policy="evict_first" if BLOCK <= 4096 else ""
+    )
     if EARLY:
-        gains, shifts = tl.load(gain + column, live, other=0.0), tl.load(shift + column, live, other=0.0)
-    mean = tl.sum(values, 0) / WIDTH
-    deviation = tl.where(live, values - mean, 0.0)
-    scale = tl.rsqrt(tl.sum(deviation * deviation, 0) / WIDTH + epsilon)
-    tl.store(stats + 2 * row, mean)
-    tl.store(stats + 2 * row + 1, scale)
+        gains, shifts = parameters(gain, shift, column, in_width)
+    mean = tl.sum(values.to(tl.float32), 1)[:, None] / WIDTH
+    deviation = tl.where(in_width, values - mean, 0.0)
+    scale = tl.rsqrt(tl.sum(deviation * deviation, 1)[:, None] / WIDTH + epsilon)
     if not EARLY:
-        gains, shifts = tl.load(gain + column, live, other=0.0), tl.load(shift + column, live, other=0.0)
-    tl.store(y + row * WIDTH + column, deviation * scale * gains + shifts, mask=live)
+        gains, shifts = parameters(gain, shift, column, in_width)
+    tl.store(y + row * WIDTH + column, deviation * scale * gains + shifts, live)
+    tl.store(stats + 2 * row, mean, row < rows)
+    tl.store(stats + 2 * row + 1, scale, row < rows)
+
+
+@triton.jit
+def parameters(gain, shift, column, live):
+    """Every row reads them, so they stay in the cache."""
+    gains = tl.load(gain + column, live, other=0.0, eviction_policy="evict_last")
+    return gains, tl.load(shift + column, live, other=0.0, eviction_policy="evict_last")
 
 
 @triton.jit
@@ -101,17 +133,20 @@ def layer_norm_backward(x, gain, stats, dy, dx, partials, rows, width, BLOCK: tl
     tl.store(partials + (2 * block + 1) * width + column, shift_sum, mask=live)
 
 
-def _tiling(width: int) -> dict[str, int]:
+def _backward_tiling(width: int) -> dict[str, int]:
     block = triton.next_power_of_2(width)
     return {"BLOCK": block, "num_warps": min(max(block // 512, 4), 16)}
 
 
-def _forward_tiling(rows: int, width: int, element_bytes: int) -> tuple[int, dict[str, int]]:
-    body = triton.next_power_of_2(width) // 2
-    if width % 16 == 0 or not body + 8 <= width <= body + body // 4:
-        wide = {"num_warps": min(max(2 * body * element_bytes // 2048, 8), 16)} if width > 2048 else {}
-        return rows, _tiling(width) | wide
-    return min(rows, RESIDENT_BLOCKS), {"BLOCK": body, "num_warps": min(max(body // 1024, 1), 16)}
+def _forward_tiling(rows: int, width: int) -> tuple[int, dict[str, int]]:
+    block = triton.next_power_of_2(width)
+    body = block // 2
+    if width % 16 and body + 8 <= width <= body + body // 4:
+        warps = min(max(body // 1024, 1), 16)
+        return min(rows, RESIDENT_BLOCKS), {"BLOCK": body, "ROWS": 1, "num_warps": warps}
+    together = min(max(4096 // block, 1), 4)
+    warps = 4 if block < 4096 else min(max(block // 2048, 8), 16)
+    return triton.cdiv(rows, together), {"BLOCK": block, "ROWS": together, "num_warps": warps}
 
 
 class LayerNorm(torch.autograd.Function):
@@ -119,9 +154,9 @@ class LayerNorm(torch.autograd.Function):
     def forward(context: Any, x: Any, gain: Any, shift: Any) -> Any:
         rows, width = x.shape
         y, stats = torch.empty_like(x), x.new_empty((rows, 2), dtype=torch.float32)
-        blocks, tiling = _forward_tiling(rows, width, x.element_size())
-        # Wide fp32 rows gain from loading the parameters before the sums. Others would lose occupancy.
-        early = x.element_size() == 4 and width >= 8192
+        blocks, tiling = _forward_tiling(rows, width)
+        # Loading the parameters before the sums hides their latency. Wide 16-bit rows would lose occupancy.
+        early = width <= 4096 or x.element_size() == 4
         layer_norm_forward[(blocks,)](x, gain, shift, y, stats, rows, EPSILON, width, EARLY=early, **tiling)
         context.save_for_backward(x, gain, stats)
         return y
@@ -133,7 +168,7 @@ class LayerNorm(torch.autograd.Function):
         blocks = min(rows, 128 * max(1, 8192 // width))
         dx, partials = torch.empty_like(x), stats.new_empty((blocks, 2, width))
         layer_norm_backward[(blocks,)](
-            x, gain, stats, dy.contiguous(), dx, partials, rows, width, **_tiling(width)
+            x, gain, stats, dy.contiguous(), dx, partials, rows, width, **_backward_tiling(width)
         )
         return dx, *partials.sum(0).to(gain.dtype)
 
