@@ -37,6 +37,8 @@ def present(run: Run, view: View) -> int:
             _say_times(comparison)
         for change in changes[:_SHOWN]:
             say_change(change)
+        if len(changes) > _SHOWN:
+            say(f"  and {len(changes) - _SHOWN} more in the report")
         for note in verdict.notes[:_SHOWN]:
             say(f"Note: {note}", "dim")
         say_written(written)

@@ -104,11 +104,10 @@ class Verdict:
         if unreached := self.explanation.unreached:
             notes.append(f"Not launched under {self.sides.short('bad')}: {_listed(unreached)}.")
         for finding in self.findings:
-            binaries, case = finding.study.bad.usable, finding.study.case
-            if reason := next((binary.unplayable for binary in binaries if binary.unplayable), None):
+            if reason := finding.study.bad.unplayable:
                 notes.append(f"{finding.study.bad.kernel} is not timed, as {reason}. bisect --live times it.")
             elif (ran := finding.judge.ran(finding.study.bad)).outcome == "untestable" and ran.signature:
-                notes.append(f"{case} was not timed: {ran.signature}.")
+                notes.append(f"{finding.study.case} was not timed: {ran.signature}.")
         return list(dict.fromkeys(notes))
 
     @property
@@ -150,7 +149,14 @@ def _in_json(stage: Stage | None) -> str | None:
 
 
 def explain_command(question: Question, *words: str) -> str:
-    line = question.model_copy(update={"probes": [], "match": None, "time_all": False}).command_line(*words)
+    of_bisect_only: dict[str, Any] = {
+        "probes": [],
+        "match": None,
+        "time_all": False,
+        "live": False,
+        "repeat": 1,
+    }
+    line = question.model_copy(update=of_bisect_only).command_line(*words)
     return shlex.join(["triage", "explain", *shlex.split(line)[2:]])
 
 

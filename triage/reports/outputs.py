@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from triage.files import is_stream
 from triage.reports.text import csv_cell
 from triage.runs import Run
 
@@ -14,8 +15,7 @@ Written = dict[str, Path]
 
 def beside(report: Path, run: Run, suffix: str) -> Path:
     """Beside the report, or in the run's folder if the report is no plain file, such as /dev/stdout."""
-    is_device = report.exists() and (not report.is_file() or report.parent == Path("/dev"))
-    path = run.folder / f"report{suffix}" if is_device else report.with_name(report.stem + suffix)
+    path = run.folder / f"report{suffix}" if is_stream(report) else report.with_name(report.stem + suffix)
     return path if path != report else report.with_name(report.name + suffix)
 
 

@@ -52,7 +52,7 @@ def _tune(
     job = _job(lab, run, request, recording, launches)
     here = perf.can_time(lab, request.question.target)
     device = None if lab.gpu and not here else live_peer.find_device(lab)
-    unplayable = any(binary.unplayable for launch in launches for binary in launch.usable)
+    unplayable = any(launch.unplayable for launch in launches)
     if job.contests and (bundle or not device):
         write_bundle(run, job, bundle)
     if device and (
