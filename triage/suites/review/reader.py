@@ -2,7 +2,6 @@
 
 import ast
 import gc
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,7 @@ from triage.suites.review.rules import (
     updates,
 )
 from triage.suites.review.rules.context import Context
-from triage.suites.review.sources import IMPORTS_JAX, Module, Project
+from triage.suites.review.sources import Module, Project
 from triage.suites.review.suppress import Suppressions
 from triage.suites.review.tracer import trace_function, trace_module
 from triage.suites.review.traces import Hit, Launch, Trace
@@ -45,8 +44,6 @@ _LAUNCH_RULES: tuple[Callable[[Launch, Context], Iterable[Hit]], ...] = (
     updates.unrestored_buffers,
     resources.config_limits,
 )
-# A kernel's definition, or what may be its launch.
-_USES_TRITON = re.compile(r"\A(?=.*triton).*(?:\bjit\b|\]\()", re.DOTALL)
 _MOST_TOO_LARGE = 3  # in one file; each costs as much as a whole suite
 
 
@@ -105,8 +102,9 @@ class _Reader:
 
     def _relevant(self, path: Path) -> Module | None:
         text = self._project.text(path)
-        relevant = path in self._kernels or _USES_TRITON.search(text) or IMPORTS_JAX.search(text)
-        return self._project.module(path) if relevant else None
+        is_kernel = path in self._kernels
+        module = self._project.module(path) if is_kernel or "triton" in text or "jax" in text else None
+        return module if module and (is_kernel or module.imports_jax or module.may_use_kernels) else None
 
     def _read(self, module: Module) -> None:
         """The module's top level, then each function that no earlier trace has entered. Callers go first."""

@@ -15,7 +15,7 @@ from triage.suites.layout import MAX_SOURCE_BYTES
 
 # These are known by name and never read, even where they lie beside the suite.
 _LIBRARIES = {"triton", "torch", "jax", "numpy", "scipy", "triage", "math", "itertools", "functools"}
-IMPORTS_JAX = re.compile(r"^[ \t]*(?:from|import) (?:[\w., ]*, ?)?jax\b", re.MULTILINE)
+_IMPORTS_JAX = re.compile(r"^[ \t]*(?:from|import) (?:[\w., ]*, ?)?jax\b", re.MULTILINE)
 # Large projects import Triton through a module of their own, which may lie outside the suite.
 _REEXPORTED = {"triton": "triton", "tl": "triton.language"}
 
@@ -49,7 +49,18 @@ class Module:
 
     @cached_property
     def imports_jax(self) -> bool:
-        return bool(IMPORTS_JAX.search(self.text))
+        return bool(_IMPORTS_JAX.search(self.text))
+
+    @property
+    def may_use_kernels(self) -> bool:
+        """Whether it names a `jit`, or calls something as a kernel is launched."""
+        for node in ast.walk(self.tree):
+            match node:
+                case (
+                    ast.Attribute(attr="jit") | ast.Name("jit") | ast.alias("jit") | ast.Call(ast.Subscript())
+                ):
+                    return True
+        return False
 
     def _index(self, body: list[ast.stmt]) -> None:
         for node in body:

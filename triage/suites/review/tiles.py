@@ -57,6 +57,8 @@ def lanes(value: Value, free_only: bool = False) -> dict[Lane, Value]:
     bounded = value.op in ("Mod", "BitAnd") or value.calls("minimum", "clamp", "where", "load")
     if value.op in ("param", "attr") or value.calls(*REDUCTIONS, "dot") or (free_only and bounded):
         return {}
+    if value.op == "index" and isinstance(value.args[1].data, int) and not value.args[0].calls(*RESHAPES):
+        return {}  # one of several results of an unknown function
     if moved := moved_axes(value):
         inner = lanes(value.args[0], free_only)
         return {Lane(lane.key, moved.get(lane.axis or 0)): source for lane, source in inner.items()}

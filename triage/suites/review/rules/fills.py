@@ -168,7 +168,7 @@ def _empty_row(tile: Value, axis: Axis) -> tuple[Confidence, str] | None:
         else:
             continue
         parts = conditions(mask)
-        if by_data := [part for part in parts if loads_behind(part)]:
+        if by_data := [part for part in parts if any(lanes(load.args[0]) for load in loads_behind(part))]:
             return "medium", f"`{by_data[0].text}` is false for a whole row, which the data decides"
         if whole := [part for part in parts if part.op in COMPARISONS and not lanes(part)]:
             return "medium", f"`{whole[0].text}` is false"

@@ -21,6 +21,7 @@ _STATIC_CALLS: tuple[str, ...] = (
 )
 _STATIC_CALLS += ("ndim", "shape", "size", "dtype", "result_type", "issubdtype", "finfo", "iinfo")
 _STATIC_CALLS += ("iscomplexobj", "isrealobj", "isscalar")
+_ON_NUMBERS = ("abs", "sum", "min", "max", "pow", "round")
 _ARRAY_ATTRIBUTES = ("T", "mT", "real", "imag", "at")  # any other is a field, and may be static
 
 
@@ -72,7 +73,7 @@ def lost_updates(trace: Trace) -> Iterator[Hit]:
 
 
 def traced_branches(trace: Trace) -> Iterator[Hit]:
-    tests = [(test, test.args) for test in trace.tests]
+    tests = [(test, test.args) for test in trace.tests if passed(test.args[0]).op != "tuple"]
     for value in trace.values:
         if value.op in ("And", "Or"):
             tests.append((value, value.args[:-1]))
@@ -99,8 +100,12 @@ def _traced_source(value: Value) -> Value | None:
             if given.op in ("function", "tuple") or (given.op == "const" and given.data is None)
             else value
         )
-    static = value.op in ("Is", "IsNot", "In", "NotIn") or value.calls(*_STATIC_CALLS)
-    if static or (value.op == "attr" and value.data not in _ARRAY_ATTRIBUTES) or value.op == "counter":
+    if value.op == "index" and value.args[0].op == "attr" and value.args[0].data == "shape":
+        return None
+    static = value.op in ("Is", "IsNot", "In", "NotIn", "counter") or value.calls(*_STATIC_CALLS)
+    # Another library's function may return anything.
+    foreign = value.path and not value.path.startswith("jax.") and value.path not in _ON_NUMBERS
+    if static or foreign or (value.op == "attr" and value.data not in _ARRAY_ATTRIBUTES):
         return None
     return next(filter(None, map(_traced_source, value.inputs)), None)
 

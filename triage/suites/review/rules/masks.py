@@ -7,6 +7,7 @@ from triage.suites.findings import Confidence
 from triage.suites.review.algebra import movers, polynomial, size_of
 from triage.suites.review.rules.context import Context
 from triage.suites.review.tiles import (
+    CASTS,
     Lane,
     block_pointer,
     buffer_names,
@@ -24,6 +25,7 @@ from triage.suites.review.values import Value, number, passed, remembered, walk
 
 # By the key of a `tl.arange`: the keys of the indices made from it that some mask bounds.
 Bounded = dict[int, set[int]]
+_ALLOCATORS = ("empty", "zeros", "new_empty", "new_zeros")
 
 
 def missing_masks(launch: Launch, context: Context) -> Iterator[Hit]:
@@ -122,17 +124,35 @@ def _doubt(
         fixed = number(block) is not None and block.op != "param"
         doubtful = _has_size(launch) and not fixed and not mask_of(access)
         return ("low", "the block may exceed the size") if doubtful else None
-    by_program = any(item.calls("program_id") for item in walk(moves)) and all(
-        item.op != "counter" for item in walk(moves)
-    )
-    if by_program and _rounds_up(launch):
-        return (
-            "medium" if masked_elsewhere else sure,
-            "the grid is rounded up, so the last block may pass the end",
-        )
-    if by_program and launch.grid and any(item.op == "FloorDiv" for item in walk([launch.grid])):
+    sizes = _grid_sizes(moves, launch)
+    if sizes is not None and (any(map(_is_rounded_up, sizes)) if launch.grid else _rounds_up(launch)):
+        plain = not masked_elsewhere and _are_added(source, moves, access)
+        return sure if plain else "medium", "the grid is rounded up, so the last block may pass the end"
+    if any(item.op == "FloorDiv" for item in walk(sizes or [])):
         return "low", "the grid is rounded down, so a remainder would be left out"
     return "medium", f"nothing shows that `{block.text}` divides the size"
+
+
+def _grid_sizes(moves: list[Value], launch: Launch) -> list[Value] | None:
+    """The grid's sizes on the axes that move a block; None if a loop moves it."""
+    parts = list(walk(moves))
+    axes = {number(item.argument(0, "axis")) for item in parts if item.calls("program_id")}
+    if not axes or any(item.op == "counter" for item in parts):
+        return None
+    if launch.grid is None or launch.grid.op != "tuple" or None in axes:
+        return [launch.grid] if launch.grid else []
+    return [size for axis, size in enumerate(launch.grid.args) if axis in axes]
+
+
+def _are_added(source: Value, moves: list[Value], access: Value) -> bool:
+    """As in `pid * BLOCK + tl.arange(0, BLOCK)`. Otherwise the product may belong to another axis."""
+    for total in (item for item in walk(access.args[:1]) if item.op == "Add"):
+        terms = set(
+            walk([total], lambda item: not (item.op == "Add" or moved_axes(item) or item.calls(*CASTS)))
+        )
+        if source in terms and terms.intersection(moves):
+            return True
+    return False
 
 
 def _has_size(launch: Launch) -> bool:
@@ -158,7 +178,9 @@ def _is_rounded_up(size: Value) -> bool:
 def _is_padded(access: Value) -> bool:
     """Whether the host rounded the buffer's size up, as it does to save a mask."""
     made = [tensor(buffer) for buffer in buffers(access.args[0])]
-    return any(item.calls("empty", "zeros") and item.args and _is_rounded_up(item.args[0]) for item in made)
+    return any(
+        any(map(_is_rounded_up, item.args[not item.path :])) for item in made if item.calls(*_ALLOCATORS)
+    )
 
 
 def _unchecked_axes(access: Value, launch: Launch) -> list[int]:

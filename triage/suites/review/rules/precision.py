@@ -16,7 +16,7 @@ from triage.suites.review.tiles import (
     written_type,
 )
 from triage.suites.review.traces import Hit, Launch
-from triage.suites.review.values import Value, walk
+from triage.suites.review.values import Value, passed, walk
 
 _HALVES = ("float16", "bfloat16")
 
@@ -81,10 +81,17 @@ def _may_be_fp64(loads: list[Value], launch: Launch, context: Context) -> Confid
         for value in launch.host.globals.values()
         if value.op == "global" and fixed_type(value) == "float64"
     ]
-    if named and (context.runs_in_fp64 or set(named) & set(walk(launch.host.assertions))):
+    if named and (context.runs_in_fp64 or set(named) & _admitted(launch)):
         return "high"
     nearby = any(value.site.module is launch.kernel.module for value in named)
     return "medium" if context.runs_in_fp64 or nearby else None
+
+
+def _admitted(launch: Launch) -> set[Value]:
+    """What the host's checks list, as in `assert x.dtype in (...)`."""
+    tests = walk(launch.host.assertions, lambda value: value.op not in ("test", "And", "Or", "Not"))
+    lists = [test.args[1] for test in tests if test.op in ("In", "NotIn")]
+    return {item for items in lists for item in passed(items).args}
 
 
 def _is_written_for(kind: str, launch: Launch) -> bool:
