@@ -41,6 +41,8 @@ class History:
         self.number = {commit.sha: number for number, commit in enumerate(self.commits)}
         self._ancestors = self._find_ancestors()
         self._file_at: dict[str, str] = dict(names_from._file_at) if names_from else {}
+        self._renamed: set[str] = set()
+        self.reused: set[str] = set()  # files that were renamed, and whose name a new file took
         self.changes: list[list[Change]] = []
         self.by_file: dict[str, list[Change]] = defaultdict(list)
         for number, entries in enumerate(_read_entries(repository, self.commits)):
@@ -81,6 +83,9 @@ class History:
         file = self.file_at(old_path)
         if path != old_path:
             self._file_at[path] = file
+            self._renamed.add(file)
+        elif old is None and file in self._renamed:
+            self.reused.add(file)
         change = Change(number, file, old_path, path, old, new)
         self.by_file[file].append(change)
         return change

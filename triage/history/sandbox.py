@@ -1,6 +1,7 @@
 """Git's own cherry-pick, run in a scratch repository that borrows the objects of the user's."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ from triage.errors import BadInput
 from triage.history.commits import encode
 from triage.history.repository import GitError, Repository, run_git
 
-# No file is checked out, so a pick costs what its merge costs. The remote, which is never reached, lets a
-# tree name blobs that a partial clone lacks.
+# No file is checked out, so a pick costs what its merge costs.
 _CONFIG = """[core]
 repositoryFormatVersion = 0
 sparseCheckout = true
@@ -25,8 +25,6 @@ attributesFile = /dev/null
 expectFilesOutsideOfPatterns = true
 [index]
 skipHash = true
-[remote "absent"]
-promisor = true
 [protocol]
 allow = never
 [gc]
@@ -34,6 +32,13 @@ auto = 0
 [maintenance]
 auto = false
 """
+_SET_ASIDE = re.compile(r"~(?:HEAD|(?:parent of )?[0-9a-f]{40} \(.*\))\Z", re.DOTALL)
+# This remote, which is never reached, lets a tree name blobs that a partial clone lacks.
+_PROMISOR = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "remote.absent.promisor",
+    "GIT_CONFIG_VALUE_0": "true",
+}
 _KEPT = ("config", "info", "objects", "refs")
 _KEPT_INDEX_BYTES = 24 << 20
 _PICK = ("cherry-pick", "-x", "--mainline=1", "--keep-redundant-commits", "--allow-empty-message")
@@ -86,7 +91,7 @@ class Sandbox:
             "GIT_OBJECT_DIRECTORY": str(self.git_dir / "objects"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_CONFIG_COUNT": "0",
+            **_PROMISOR,
         }
         self._indexes: dict[str, bytes] = {}
 
@@ -94,6 +99,11 @@ class Sandbox:
     def repository(self) -> Repository:
         """Holds the picked commits, and every object of the user's repository."""
         return Repository(self.git_dir, env=self._env)
+
+    @property
+    def reader(self) -> Repository:
+        """Fails at once on a missing blob. With the remote, git would first read every object there is."""
+        return self.repository.with_env(GIT_CONFIG_COUNT="0")
 
     def cherry_pick(self, base: str, shas: Sequence[str], committer: Committer | None = None) -> Picked:
         env = self._env | (committer or Committer()).env
@@ -108,7 +118,7 @@ class Sandbox:
             stopped = self.git_dir / "CHERRY_PICK_HEAD"
             if stopped.exists() and (paths := self._conflicted_paths()):
                 return Picked(head, stopped.read_text().strip(), paths)
-            if "promisor" not in done.stderr:
+            if not re.search("promisor|unable to read", done.stderr):
                 raise GitError(f"git cherry-pick failed: {done.stderr.strip()[-600:]}")
         made = int(self.repository.git("rev-list", "--count", f"{base}..{head}"))
         return Picked(head, shas[min(made, len(shas) - 1)])
@@ -136,7 +146,8 @@ class Sandbox:
 
     def _conflicted_paths(self) -> tuple[str, ...]:
         entries = run_git(self._work, "ls-files", "--unmerged", "-z", env=self._env).text.split("\0")[:-1]
-        return tuple(sorted({entry.partition("\t")[2] for entry in entries}))
+        # A file that is in the way of a folder is set aside under a longer name.
+        return tuple(sorted({_SET_ASIDE.sub("", entry.partition("\t")[2]) for entry in entries}))
 
     def _start_at(self, base: str) -> None:
         """What `git reset --hard` does, without a process where the commit's index was kept."""

@@ -9,6 +9,8 @@ from triage.history.blobs import Blobs
 from triage.history.changes import Change, History
 from triage.history.sandbox import Picked, Sandbox
 
+_State = dict[str, str | None]  # the blob of each file that the picks so far have changed
+
 
 @dataclass(frozen=True)
 class Conflict:
@@ -41,12 +43,12 @@ class QuickTrials:
         """A conflict that no way of aligning the lines avoids, so that git need not be asked."""
         if b"merge" in self._blobs.text(self.base_files.get(".gitattributes")):
             return None
-        state: dict[str, str | None] = {}
+        state: _State = {}
         failed = list(self._failures(commits, state))
-        paths = tuple(c.path for c in failed if self._is_certain(c, state.get(c.file, self.on_base(c.file))))
+        paths = tuple(c.path for c in failed if self._is_certain(c, self._ours(c, state)))
         return Conflict(failed[0].commit, paths) if paths else None
 
-    def _failures(self, commits: Sequence[int], state: dict[str, str | None]) -> Iterator[Change]:
+    def _failures(self, commits: Sequence[int], state: _State) -> Iterator[Change]:
         """The changes that conflict, of the first commit that has any."""
         for commit in commits:
             failed = (change for change in self._history.changes[commit] if not self._apply(change, state))
@@ -56,9 +58,13 @@ class QuickTrials:
                 return
 
     def _is_certain(self, change: Change, ours: str | None) -> bool:
+        if change.file in self._history.reused:
+            return False
         if ours is None and change.new and self._blobs.text(change.old):
             lines = set(self._blobs.lines(change.old))  # git takes any similar file for a renamed one
             return all(4 * len(lines & other) < len(lines) for other in self._only_on_base)
+        if change.old_path != change.file and change.old_path not in self.base_files:
+            return False  # git may take another file for the renamed one
         if not (change.old and change.new and self._blobs.text(ours)):
             return False
         before, after = self._blobs.lines(change.old), self._blobs.lines(change.new)
@@ -79,19 +85,27 @@ class QuickTrials:
         blobs |= {c.old for changes in self._history.changes for c in changes if c.old and not c.new}
         return [set(self._blobs.lines(blob)) for blob in blobs]
 
-    def _apply(self, change: Change, state: dict[str, str | None]) -> bool:
-        if change.old is None and change.file != change.path:  # a new file, under a name once renamed to
-            ours = state.get(change.file, self.base_files.get(change.path))
-        else:
-            ours = state.get(change.file, self.on_base(change.file))
+    def _ours(self, change: Change, state: _State) -> str | None:
+        """A file whose name was reused may stand for two files at once, so it goes by its path."""
+        if change.file in self._history.reused:
+            return state.get(change.old_path, self.base_files.get(change.old_path))
+        return state.get(change.file, self.on_base(change.file))
+
+    def _apply(self, change: Change, state: _State) -> bool:
+        ours = self._ours(change, state)
         if ours in (change.old, change.new):
-            state[change.file] = change.new
-            return True
-        if ours is None or change.old is None or change.new is None:
+            merged = change.new
+        elif ours is None or change.old is None or change.new is None:
             return False
-        merged = ours if change.old == change.new else self._blobs.merge(change.old, ours, change.new)
-        state[change.file] = merged or ours
-        return merged is not None
+        else:
+            merged = ours if change.old == change.new else self._blobs.merge(change.old, ours, change.new)
+            if merged is None:
+                return False
+        if change.file in self._history.reused:
+            state.update({change.old_path: None, change.path: merged})
+        else:
+            state[change.file] = merged
+        return True
 
 
 class GitTrials:

@@ -90,6 +90,7 @@ class _Matcher:
         """Take in the branch's next commit."""
         lines, names = changed_lines(self._blobs, changes), self._names(commit)
         shares = self._shares(commit, lines, changes, names)
+        shares |= {n: 1 for n in names.keys() - shares.keys() if self._is_copy(n, names[n], changes)}
         self._drop_reverted(commit, lines, shares)
         for number in names.keys() | shares.keys():
             if number in self._brought:
@@ -198,6 +199,15 @@ class _Matcher:
             return True
         return effects != {"changes"} and (bool(evidence) or 2 * len(matched) > len(lines))
 
+    def _is_copy(self, number: int, evidence: Sequence[str], changes: Sequence[Change]) -> bool:
+        """For a commit whose lines cannot tell: an empty one, or a change of name, mode or layout."""
+        files = {change.file for change in self._source.changes[number]}
+        return (
+            ("trailer" in evidence or "title" in evidence)
+            and files == {change.file for change in changes}
+            and self._effects(number, changes) <= {"none"}
+        )
+
     def _effects(self, number: int, changes: Sequence[Change]) -> set[str]:
         """What picking the commit once more would do to the files that the branch commit changed."""
         after = {change.file: change.new for change in changes}
@@ -215,7 +225,8 @@ class _Matcher:
         """A later pick that happens to rewrite an earlier one does not revert it."""
         is_revert, undone = messages.is_revert(commit), lines.inverse()
         for number, brought in list(self._brought.items()):
-            if brought.share_in(undone) < _NEEDED_TO_REVERT:
+            is_named = not brought and f"This reverts commit {self.found[number].by.sha}" in commit.body
+            if brought.share_in(undone) < _NEEDED_TO_REVERT and not is_named:
                 continue
             if is_revert or (not carries and 2 * len(brought) > len(lines)):
                 self.found[number] = replace(self.found[number], state="reverted", reverted_by=commit)

@@ -45,6 +45,8 @@ class Solver:
                 self._solved[pick] = found
                 return found
             found = Unsolved("limit", self._count(found))
+        elif found.cause == "unresolved":  # git may see the files otherwise
+            return self.confirm(alone, alone)
         return found if self._workspace.git.conflict([pick]) else alone
 
     def confirm(self, picks: Commits, start: Commits) -> Commits | Unsolved:
@@ -78,6 +80,7 @@ class Solver:
                 cause = cause or self._obstacle(conflict)
                 suspects = self._guesses(conflict, chosen) if guesses <= _GUESSES else []
             if not suspects or self._count(chosen) > ceiling:
+                cause = cause if conflict.paths else "unreadable"
                 return Unsolved(cause or ("limit" if suspects else "unresolved"))
             chosen |= self._solved.get(suspects[0], {suspects[0]})
         return chosen
@@ -153,20 +156,31 @@ class Solver:
         files = {self._history.file_at(path) for path in conflict.paths}
         changes = [change for file in files for change in self._history.by_file.get(file, ())]
         yield (change.commit for change in changes if change.path != change.old_path)
+        yield (change.commit for change in self._freed(conflict) if _is_at(change.old_path, conflict.paths))
         yield (change.commit for change in changes)
         if not any(
             change.old and change.new and change.path == change.old_path for change in self._at(conflict)
         ):
-            folders = {posixpath.dirname(path) for path in conflict.paths}
+            # Git moves along with a folder the files that the source had taken out of it before.
+            moved = [c.old_path for c in self._history.changes[conflict.commit] if c.path != c.old_path]
+            folders = {posixpath.dirname(path) for path in (*conflict.paths, *moved)}
             yield (
                 change.commit
-                for changes in self._history.changes[: conflict.commit]
-                for change in changes
-                if (change.path != change.old_path or not change.new)
-                and folders & {posixpath.dirname(change.path), posixpath.dirname(change.old_path)}
+                for change in self._freed(conflict)
+                if folders & {posixpath.dirname(change.path), posixpath.dirname(change.old_path)}
             )
+
+    def _freed(self, conflict: Conflict) -> Iterator[Change]:
+        """The earlier renames and deletions."""
+        earlier = (change for changes in self._history.changes[: conflict.commit] for change in changes)
+        return (change for change in earlier if change.path != change.old_path or not change.new)
 
     def _usable(self, commits: Iterable[int], conflict: Conflict, chosen: Commits) -> list[int]:
         """The newest first, and merges last."""
         usable = {c for c in commits if c < conflict.commit} - chosen - self._unavailable
         return sorted(usable, key=lambda commit: (self._history.is_merge(commit), -commit))
+
+
+def _is_at(path: str, others: Iterable[str]) -> bool:
+    """Also where one is a file and the other has a folder of that name."""
+    return any(f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") for other in others)
