@@ -1,6 +1,6 @@
 import pytest
 
-from tests.picks.support import Project
+from tests.picks.support import Project, cli  # noqa: F401
 
 
 @pytest.fixture

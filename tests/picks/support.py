@@ -1,7 +1,14 @@
 """A small project with a release branch, and a plan made in this process."""
 
+import signal
+import sys
+
+import pytest
+
+from tests.conftest import Ran
 from tests.gitrepo import GitRepo
 from triage.cache import Cache
+from triage.cli.main import main
 from triage.history.repository import Repository
 from triage.picks import describe, picklist
 from triage.picks.job import Job
@@ -10,6 +17,22 @@ from triage.picks.settings import PickSettings
 from triage.picks.sources import Listings
 from triage.picks.workspace import open_workspace
 from triage.progress import Silent
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """The real command, in this process: to start one costs more than a plan."""
+
+    def run(*arguments, cwd=tmp_path):
+        monkeypatch.setattr(sys, "argv", ["triage", *map(str, arguments)])
+        monkeypatch.chdir(cwd)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Ran(ended.value.code, *capsys.readouterr())
+
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
 
 
 def lines(name, count=40):
@@ -49,8 +72,9 @@ class Project(GitRepo):
         self.git("switch", "--quiet", "--detach", base)
         self.git("cherry-pick", "-m", "1", "--keep-redundant-commits", *shas, check=False)
         tree = None if self.git("ls-files", "--unmerged") else self.sha("HEAD^{tree}")
-        self.git("cherry-pick", "--abort", check=False)
-        self.switch("main")
+        if tree is None:
+            self.git("cherry-pick", "--quit")
+        self.git("switch", "--quiet", "--discard-changes", "main")
         return tree
 
     def plan(
@@ -60,7 +84,7 @@ class Project(GitRepo):
         table = PickSettings(write_interval=0, **settings)
         with open_workspace(Repository.open(self.path), branch, None, cache) as workspace:
             job = Job(workspace, table, None, Silent(), apply=apply, open_prs=open_prs)
-            references = picklist.from_arguments(map(str, picks))
+            references = picklist.from_arguments([str(pick) for pick in picks])
             request = job.request(references, picklist.from_arguments(exclude), listings or Listings())
             plan = make_plan(workspace, request, Silent())
             job.deliver(plan)

@@ -29,9 +29,12 @@ def test_adapted_and_reverted_picks(project):
     project.git("cherry-pick", "-x", dropped)
     picked = project.sha()
     project.on_release(("revert", "--no-edit", "HEAD"))
-    plan = project.plan(3)
+    plan = project.plan(2, 3)
     assert _states(plan) == {adapted: ("adapted", by_hand), dropped: ("reverted", picked)}
-    assert shas(plan) == [[dropped]] and "reverted it on the branch" in plan["notes"][0]
+    assert shas(plan) == [[dropped]]
+    assert "has 67% of its lines" in plan["notes"][0] and "reverted it on the branch" in plan["notes"][1]
+    needs_it = project.plan(project.set("Builds on it", "b_3", value=200))
+    assert "#3 was picked before" in needs_it["notes"][0]
     again = project.on_release(("revert", "--no-edit", "HEAD"))
     assert _states(project.plan(3))[dropped] == ("carried", again)
 
@@ -54,3 +57,16 @@ def test_a_pick_that_came_in_parts_or_before_the_cut(project):
     plan = project.plan(whole, "#1")
     assert _states(plan) == {whole: ("carried", last), project.start: ("carried", project.start)}
     assert plan["groups"] == []
+
+
+def test_picks_that_change_no_line(project):
+    empty = project.commit("Start the checks again")
+    (project.path / "a.py").chmod(0o755)
+    mode = project.commit("Let it run")
+    project.set("Not picked", "b_3", value=100)
+    project.git("mv", "b.py", "moved.py")
+    rename = project.commit("Move")
+    project.on_release(("cherry-pick", "-x", "--allow-empty", empty, rename, mode))
+    assert [found["sha"] for found in project.plan(mode)["already_picked"]] == [empty, mode, rename]
+    project.on_release(("revert", "--no-edit", "HEAD"))
+    assert shas(project.plan(mode)) == [[mode]]

@@ -1,28 +1,28 @@
-import pytest
-
 from tests.picks.support import Project, shas, warnings
 
+DEFINED_AND_USED = {
+    "clamp_it": ("def clamp_it(x):\n    return x\n", "y = util.clamp_it(3)\n", "util.py", "one.py"),
+    "LIMIT": ("LIMIT = 3\n", "run(LIMIT, fast=True)\n", "limits.py", "two.py"),
+    "Ring": ("#pragma once\n", '#include "lib/Ring.h"\n', "Ring.h", "three.cpp"),
+    "Handle": ('py::class_<X>(m, "Handle");\n', "h = native.Handle()\n", "b.cc", "four.py"),
+    "SpaceAttr": ("def D_Space : Attr;\n", "auto s =\n  SpaceAttr::get(c);\n", "D.td", "five.cpp"),
+    "wide_dot": ('def E_X : Op<"wide_dot">;\n', "%0 = d.wide_dot %a\n", "E.td", "six.mlir"),
+    "widthOf": ("int widthOf(Type t);\n", "int f() {\n  return widthOf(t);\n}\n", "u.h", "u.cpp"),
+}
 
-@pytest.mark.parametrize(
-    ("definition", "use", "name"),
-    [
-        ({"util.py": "def clamp_it(x):\n    return x\n"}, {"user.py": "y = util.clamp_it(3)\n"}, "clamp_it"),
-        ({"util.py": "LIMIT = 3\n"}, {"user.py": "run(LIMIT, fast=True)\n"}, "LIMIT"),
-        ({"u.h": "int widthOf(Type t);\n"}, {"u.cpp": "int f() {\n  return widthOf(t);\n}\n"}, "widthOf"),
-        ({"Ring.h": "#pragma once\n"}, {"u.cpp": '#include "lib/Ring.h"\n'}, "Ring"),
-        ({"b.cc": 'py::class_<X>(m, "Handle");\n'}, {"user.py": "h = native.Handle()\n"}, "Handle"),
-        ({"D.td": "def D_Space : Attr;\n"}, {"u.cpp": "auto s =\n  SpaceAttr::get(c);\n"}, "SpaceAttr"),
-        ({"D.td": 'def D_X : Op<"wide_dot">;\n'}, {"t.mlir": "%0 = d.wide_dot %a\n"}, "wide_dot"),
-    ],
-)
-def test_a_name_that_only_an_unpicked_commit_defines(project, definition, use, name):
-    defines, pick = project.commit("Define", definition), project.commit("Use", use)
-    project.commit("Remove both", dict.fromkeys([*definition, *use]) if name == "widthOf" else {})
-    plan = project.plan(pick)
-    [found] = [warning for warning in plan["warnings"] if warning["kind"] == "missing-symbol"]
-    assert (found["sha"], found["related"]) == (pick, [defines]) and name in found["symbols"]
-    both = project.plan(pick, defines)
-    assert shas(both) == [[defines, pick]]
+
+def test_a_name_that_only_an_unpicked_commit_defines(project):
+    pairs = [
+        [project.commit("Define", {home: definition}), project.commit("Use", {user: use})]
+        for definition, use, home, user in DEFINED_AND_USED.values()
+    ]
+    project.commit("Remove the last two", {"u.h": None, "u.cpp": None})
+    plan = project.plan(*(pick for _, pick in pairs))
+    missing = [warning for warning in plan["warnings"] if warning["kind"] == "missing-symbol"]
+    assert [[*found["related"], found["sha"]] for found in missing] == pairs
+    assert all(name in found["symbols"] for name, found in zip(DEFINED_AND_USED, missing, strict=True))
+    both = project.plan(*(sha for pair in pairs for sha in pair))
+    assert shas(both) == pairs
     assert "missing-symbol" not in [kind for kind, *_ in warnings(both)]
 
 
@@ -40,6 +40,7 @@ def test_llvm_bumps(tmp_path):
     python = project.set("Python", "a_3", value=1)
     assert warnings(project.plan(early, late, python)) == [("llvm-pin", late, [bump])]
     assert warnings(project.plan(bump)) == [("llvm-pin", bump, [])]
+    assert shas(project.plan()) == [[python]]  # a bump has one line, and is no small change
 
 
 def test_later_repairs_of_picks_and_of_what_the_branch_has(project):
@@ -63,12 +64,28 @@ def test_later_repairs_of_picks_and_of_what_the_branch_has(project):
     assert (warnings(plan), plan["groups"][0]["empty"]) == ([("revert", revert, [dropped])], True)
 
 
+def test_a_revert_undoes_only_its_target(project):
+    pick = project.set("Raise it (#2)", "a_3", value=100)
+    revert = project.set('Revert "Raise it (#2)" (#3)\n\nReverts org/project#2', "a_3", value=3)
+    again = project.set(
+        'Revert "Revert "Raise it (#2)" (#3)" (#4)\n\nReverts org/project#3', "a_3", value=100
+    )
+    other = project.set("Other (#5)", "b_3", value=100)
+    fix = project.set(f"Fix a crash from #5 (#6)\n\nThis reverts commit {'1' * 40}.", "b_30", value=1)
+    plan = project.plan(pick, other)
+    assert [(w["sha"], *w["related"], w["relation"]) for w in plan["warnings"]] == [(other, fix, "fix")]
+    plan = project.plan(again)
+    assert (warnings(plan), plan["warnings"][0]["severity"]) == ([("revert", again, [revert])], "low")
+
+
 def test_suggestions_are_ranked_and_leave_out_code_that_the_branch_never_had(project):
     had = project.set("Had (#2)", "a_3", value=100)
     project.commit("Add a feature (#3)", {"feature.py": "x = 1\n"})
     project.commit("Fix the feature (#4)", {"feature.py": "x = 2\n"})
     quiet = project.set("Use the other bound (#5)", "b_3", value=4)
-    cited = project.set("Round down (#6)\n\nFixes #900", "b_20", value=4)
+    cited = project.set(
+        "Round down (#6)\n\nFixes #900 and https://github.com/llvm/llvm-project/issues/5", "b_20", value=4
+    )
     project.set("[NFC] Refactor (#7)", "c_3", value=4)
     project.commit("Fix a typo (#8)", {"README.md": "text\n"})
     follow_up = project.set("Fix the value (#9)", "a_3", value=101)
@@ -77,5 +94,7 @@ def test_suggestions_are_ranked_and_leave_out_code_that_the_branch_never_had(pro
     assert shas(plan) == [[follow_up], [cited], [quiet]]
     members = [group["commits"][0] for group in plan["groups"]]
     assert {member["role"] for member in members} == {"suggested"}
-    assert "#2" in members[0]["reasons"][0] and "#900" in members[1]["reasons"][0]
+    assert (
+        "#2" in members[0]["reasons"][0] and members[1]["reasons"][0] == "cites bug #900, llvm/llvm-project#5"
+    )
     assert shas(project.plan(max_suggestions=1, exclude=["9"])) == [[cited]]

@@ -1,9 +1,11 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.picks.support import shas
+from tests.picks.support import Project, lines, shas
 
 pytestmark = pytest.mark.once
 
@@ -46,6 +48,8 @@ def test_bad_input_exits_2_and_names_the_cause(project, cli, tmp_path):
     for arguments, cause in [
         (["relaese"], "Did you mean release"),
         (["release", "2"], "ambiguous"),
+        (["release", ""], "pick is empty"),
+        (["release", "--kernel", "layer_norm"], "without --verify"),
         (["release", "main..release"], "older end first"),
         (["release", "--picks-file", tmp_path / "picks"], "line 3"),
         (["release", "--repo", project.clone(tmp_path / "shallow", "--depth=1")], "shallow"),
@@ -53,6 +57,7 @@ def test_bad_input_exits_2_and_names_the_cause(project, cli, tmp_path):
             ["release", "--repo", project.clone(tmp_path / "partial", "--bare", "--filter=blob:none")],
             "partial",
         ),
+        (["release", "--repo", project.clone(tmp_path / "treeless", "--bare", "--filter=tree:0")], "partial"),
     ]:
         ran = cli("cherry-pick-plan", *arguments, cwd=project.path)
         assert ran.code == 2 and cause in ran.stderr
@@ -89,3 +94,48 @@ def test_templates_can_be_replaced_and_findings_can_fail(project, cli, tmp_path)
     flags = ("--templates", tmp_path / "mine", "--fail-on-findings")
     ran = cli("cherry-pick-plan", "release", 2, *flags, cwd=project.path)
     assert ran.code == 3 and ran.stdout.startswith("# Cherry-pick plan") and "\nBackport 2\n" in ran.stdout
+
+
+def test_a_plain_plan_loads_no_probe_builder_or_github(project):
+    project.set("Pick (#2)", "a_3", value=100)
+    command = [sys.executable, "-X", "importtime", "-m", "triage", "cherry-pick-plan", "release", "2"]
+    done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True)
+    assert "**1 group: 1 applies.**" in done.stdout and "triage.picks.planner" in done.stderr
+    assert not re.findall(r" (?:github|torch|triage\.(?:bisect|builds|probes|scan|verify))\n", done.stderr)
+
+
+def test_the_source_is_found_and_a_stale_one_is_noted(project, cli, tmp_path):
+    project.set("First (#2)", "a_3", value=100)
+    project.git("branch", "--move", "master")
+    clone = project.clone(tmp_path / "clone")
+    project.set("Second (#3)", "a_3", value=200)
+    project.git("-C", clone, "fetch")
+    stale = "master is 1 commit behind origin/master"
+    summary = cli("cherry-pick-plan", "release", 2, "--out", "plan.md", cwd=clone).stdout
+    assert summary.startswith("1 group: 1 applies.\nrelease is 1 commit behind master") and stale in summary
+    assert stale in cli("cherry-pick-plan", "release", 3, cwd=clone).stderr
+    project.git("branch", "--move", "trunk")
+    assert "--source" in cli("cherry-pick-plan", "release", cwd=project.path).stderr
+
+
+def test_a_clone_that_lacks_a_large_file(tmp_path, cli):
+    small = {f"small/{number}.txt": "0\n" for number in range(45)}
+    project = Project(tmp_path / "project", small)
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.commit("Change much else", dict.fromkeys(small, "1\n"))
+    unread = project.commit("Add and delete", {"large.txt": lines("large", 500), "small/1.txt": None})
+    moved = project.commit("Move", {"a.py": None, "moved.py": lines("a") + "more = 1\n"})
+    edited = project.edit("Edit what moved", "moved.py", "a_3 = 3", "a_3 = 0")
+    project.switch("release")
+    project.commit("A large file of its own", {"own.txt": lines("own", 500)})
+    project.switch("main")
+    clone = project.clone(tmp_path / "clone", "--bare", "--filter=blob:limit=4k")
+    before = _files(clone)
+
+    plan = cli("cherry-pick-plan", "release", unread, edited, "--repo", clone, "--json").json
+
+    # Git cannot look for the renamed file among files that it lacks, so here the rename is needed.
+    assert shas(plan) == [[moved, edited], [unread]]
+    assert plan["groups"][0]["tree"] == project.replay([moved, edited])
+    assert plan["groups"][1]["conflict"]["cause"] == "unreadable"
+    assert _files(clone) == before

@@ -7,6 +7,7 @@ from tests.picks.hub import TOKEN, Hub
 from tests.picks.support import shas
 from triage.errors import BadInput
 from triage.picks.github import api_url
+from triage.picks.pulls import END
 from triage.picks.settings import PickSettings
 from triage.picks.sources import Listings
 
@@ -49,6 +50,11 @@ def test_drafts_are_opened_once_and_then_updated(project, hub):
     assert len(hub.pulls) == 2 and later in hub.pulls[0]["body"]
     assert hub.pulls[0]["body"].endswith("Tested by hand.")
 
+    hub.pulls[0]["body"] = hub.pulls[0]["body"].replace(END, "")
+    for action in ("updated", "unchanged"):
+        assert _actions(project.plan(9, open_prs=True)) == [("unchanged", action)]
+        assert "Tested by hand." in hub.pulls[0]["body"]
+
 
 def test_commits_that_someone_pushed_are_never_overwritten(project, hub):
     project.plan(2, open_prs=True)
@@ -83,7 +89,7 @@ def test_from_a_fork(project, hub, tmp_path):
     assert [pull["head"] for pull in hub.pulls] == [f"me:{BRANCH}"] and not hub.tip(BRANCH)
 
 
-def test_bad_input_is_refused_before_anything_is_written(project, hub, cli):
+def test_bad_input_is_refused_before_anything_is_written(project, hub, cli, monkeypatch):
     project.branch("releases", "release")
     hub.pages["/branches"] = [{"name": "main"}, {"name": "release"}]
     with pytest.raises(BadInput, match="Did you mean release"):
@@ -91,9 +97,8 @@ def test_bad_input_is_refused_before_anything_is_written(project, hub, cli):
     with pytest.raises(BadInput, match="not a branch"):
         project.plan(2, open_prs=True, branch=project.start)
     flags = ("--open-prs", "--github-url", hub.url, "--github-repo", "org/project")
-    ran = cli(
-        "cherry-pick-plan", "release", 2, *flags, cwd=project.path, env={"GITHUB_TOKEN": "wrong-secret"}
-    )
+    monkeypatch.setenv("GITHUB_TOKEN", "wrong-secret")
+    ran = cli("cherry-pick-plan", "release", 2, *flags, cwd=project.path)
     assert ran.code == 1 and "401" in ran.stderr and "wrong-secret" not in ran.stdout + ran.stderr
     assert not hub.writes and not project.git("branch", "--list", "cherry-pick/*")
 

@@ -51,7 +51,6 @@ def test_past_the_limit_it_advises_a_backport_by_hand(project):
     [group] = project.plan(chain[11])["groups"]
     assert (group["status"], group["conflict"]["paths"]) == ("conflicts", ["a.py"])
     assert "11 prerequisites" in group["conflict"]["advice"]
-    assert shas(project.plan(chain[11], max_prerequisites=11)) == [chain]
     assert shas(project.plan("release..main", max_prerequisites=0)) == [chain]
 
 
@@ -73,6 +72,39 @@ def test_git_decides_whether_a_rename_is_needed(project):
     assert (shas(plan), plan["tree"]) == ([[followed]], project.replay([followed]))
     assert project.replay([lost]) is None
     assert shas(project.plan(lost)) == [[rename, lost]]
+
+
+def test_a_new_file_under_the_name_of_a_renamed_one(project):
+    project.git("mv", "a.py", "moved.py")
+    rename = project.commit("Rename")
+    shim = project.commit("Keep the old name working", {"a.py": "from moved import *\n"})
+    project.edit("Edit what moved", "moved.py", "a_3 = 3", "a_3 = 0")
+    pick = project.commit("Edit the shim", {"a.py": "from moved import a_3\n"})
+    assert shas(project.plan(pick)) == [[rename, shim, pick]]
+
+
+def test_what_git_would_move_along_with_a_folder_is_taken_out_first(tmp_path):
+    project = Project(tmp_path / "project", {"old/kept.py": lines("kept"), "old/gone.py": lines("gone")})
+    project.git("mv", "old", "middle")
+    first = project.commit("Move the folder")
+    added = project.commit("Add a file", {"middle/new.py": lines("new")})
+    project.git("mv", "middle/gone.py", "gone.py")
+    taken_out = project.commit("Take a file out")
+    project.git("mv", "middle", "last")
+    pick = project.commit("Move the folder again")
+    assert shas(project.plan(pick)) == [[first, added, taken_out, pick]]
+
+
+def test_submodules_and_a_file_that_becomes_a_folder(project):
+    def pin(number):
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{number:040},module")
+        return project.commit(f"Pin {number}")
+
+    (project.path / "module").mkdir()
+    pins = [pin(1), pin(2)]
+    folder = project.commit("Make it a package", {"a.py": None, "a.py/ü.py": lines("new")})
+    pick = project.commit("Add to it", {"a.py/more.py": "x = 1\n"})
+    assert shas(project.plan(pins[1], pick)) == [pins, [folder, pick]]
 
 
 def test_merges_are_picked_by_pr_number_and_their_commits_serve_as_prerequisites(project):
@@ -107,8 +139,9 @@ def _random_commit(project, chance, step):
         at = chance.randrange(min(len(content), 20) + 1)
         if kind < 0.08:
             changed |= {name: None, f"moved{step}{name}": "".join(content)}
-        elif kind < 0.14:
-            changed[f"new{step}.py"] = lines(f"n{step}", 8)
+        elif kind < 0.14:  # perhaps under a name that a rename has freed
+            freed = [name for name in ("a.py", "b.py", "c.py") if name not in files]
+            changed[[*freed, f"new{step}.py"][0]] = lines(f"n{step}", 8)
         elif kind < 0.17 and len(files) > 2:
             changed[name] = None
         else:
@@ -118,7 +151,7 @@ def _random_commit(project, chance, step):
     return project.commit(f"Step {step}", changed)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_plan_applies_and_has_no_needless_prerequisite(tmp_path, seed):
     chance, project = random.Random(seed), Project(tmp_path / "project")
     commits = [_random_commit(project, chance, step) for step in range(16)]

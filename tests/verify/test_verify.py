@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.gitrepo import GitRepo
-from tests.toyrepo import ToyRepo, front, library
+from tests.toyrepo import BROKEN, INIT, ToyRepo, front
 
 pytestmark = pytest.mark.once
 
@@ -67,11 +67,9 @@ def test_a_pick_that_lacks_a_helper_is_completed(toy, plan):
 
 
 def test_what_no_name_points_to_is_found_by_halving(toy, plan):
-    toy.filler(2, "python/toy/a.py")
     first = toy.commit("Change a constant", {"python/toy/one.txt": "1"})
-    toy.filler(3, "python/toy/a.py")
-    second = toy.commit("Change another", {"python/toy/two.txt": "2"})
     toy.filler(1, "python/toy/a.py")
+    second = toy.commit("Change another", {"python/toy/two.txt": "2"})
     counts = "import pathlib\nfiles = pathlib.Path(__file__).parent.glob('*.txt')\n"
     counts += "OFFSET = sum(int(file.read_text()) for file in files)\n"
     pick = toy.commit("Read the offset", {"python/toy/front.py": counts + "assert OFFSET == 3\n"})
@@ -104,24 +102,14 @@ def test_a_chain_of_helpers_is_followed_unless_one_is_excluded(toy, plan):
     assert not toy.git("branch", "--list", "cherry-pick/*")
 
 
-def test_a_check_that_fails_on_the_branch_too_verifies_nothing(toy, plan):
+def test_a_branch_that_fails_or_does_not_build_blames_no_group(toy, plan):
     pick = toy.filler(1, "python/toy/a.py")
-
     [group] = plan(pick, "--verify", "--test", value_is(7))["groups"]
+    assert (group["status"], "fails without the group too" in group["body"]) == ("applies", True)
 
-    assert group["status"] == "applies"
-    assert "fails without the group too" in group["body"]
-
-
-def test_a_branch_that_does_not_build_blames_no_group(toy, plan):
-    toy.commit("Break it", {"lib/broken.c": "int broken(void) { return missing; }\n"})
-    toy.branch("broken")
-    pick = toy.filler(1)
-
-    [group] = plan(pick, "--verify", branch="broken")["groups"]
-
-    assert group["status"] == "applies"
-    assert "the branch itself does not build" in group["body"]
+    toy.branch("broken", toy.commit("Break it", BROKEN))
+    [group] = plan(toy.filler(1, "python/toy/a.py"), "--verify", branch="broken")["groups"]
+    assert (group["status"], "the branch itself does not build" in group["body"]) == ("applies", True)
 
 
 def test_a_project_without_a_wheel_is_tested_in_a_checkout(cli, tmp_path):
@@ -158,8 +146,7 @@ def bisect(cli, toy, tmp_path):
 def test_the_fix_of_a_bisect_is_planned_and_verified(toy, plan, bisect):
     bug = toy.commit("Shift the value (#1)", front(1))
     toy.branch("cut")
-    toy.filler(1, "python/toy/a.py")
-    fix = toy.commit("Lower the library's value (#2)", library(99))
+    fix = toy.commit("Shift it back (#2)", {"python/toy/__init__.py": INIT + "OFFSET -= 1\n"})
     run = bisect("--find", "fix", "--bad", bug, "--good", toy.filler(1, "python/toy/a.py"))
 
     [group] = plan("--from-run", run, "--verify", branch="cut")["groups"]
@@ -198,13 +185,15 @@ def test_a_culprit_without_a_fix_is_reverted(toy, plan, bisect):
 
 
 def test_the_sources_own_revert_goes_before_a_new_one(toy, plan, bisect):
+    toy.filler(1, "python/toy/a.py")
     bug = toy.commit("Shift the value (#1)", front(1))
-    toy.branch("cut")
     toy.git("revert", "--no-edit", bug)
+    toy.switch("release")
+    toy.git("cherry-pick", "-x", bug)  # the bisect blames this copy, of which the source says nothing
 
-    [group] = plan("--from-run", bisect("--good", toy.first, "--bad", "cut"), branch="cut")["groups"]
+    [group] = plan("--from-run", bisect("--good", toy.first, "--bad", "release"))["groups"]
 
-    assert (roles(group), group["revert"]) == ([(toy.sha(), "requested")], False)
+    assert (roles(group), group["revert"]) == ([(toy.sha("main"), "requested")], False)
 
 
 def test_a_number_that_a_script_prints_goes_into_the_table(toy, plan, cli, tmp_path):
@@ -225,6 +214,7 @@ def test_bad_input_is_refused_before_any_build(cli, toy, bisect):
     builds = len(toy.built())
     for arguments, words in (
         (("--test", "true"), "without --verify"),
+        (("--verify", "--test", "true", "--probe", "perf"), "--probe needs --kernel"),
         (("--from-run", "nonesuch"), "There is no run"),
         (("--from-run", unsettled), "has not settled on one commit"),
         (("--verify", "--test", "true", "--script", "x.py"), "Name one thing"),

@@ -82,7 +82,13 @@ class Inspector:
         if absent := [target for target in targets if target not in self._wanted]:
             pick, related = self._pick(commit), tuple(map(self._pick, absent))
             message = f"{pick.label} reverts {_labels(related)}, which is not on the branch."
-            yield Caution("revert", "high", pick, related, message)
+            severity: Severity = "low" if all(map(self._undid_absent, absent)) else "high"
+            yield Caution("revert", severity, pick, related, message)
+
+    def _undid_absent(self, commit: int) -> bool:
+        """To revert such a revert brings a change that the branch never had, as any pick does."""
+        undone = self._workspace.catalog.reverted_by(commit)
+        return bool(undone) and not self._workspace.present.intersection(undone)
 
     def _moves_pin(self, commit: int) -> Iterator[Caution]:
         brought = [commit, *reversed(self._history.merged_by(commit))]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from triage.picks.records import Carried, Caution, Group, Member, Pick, Plan
 from triage.reports.render import render
-from triage.reports.text import markdown, one_line, plain
+from triage.reports.text import counted, markdown, one_line, plain
 
 MAX_TITLE = 256
 MAX_BODY = 60_000  # GitHub takes 65,536; the rest is for what people add
@@ -61,6 +61,7 @@ def _render(name: str, plan: Plan, style: Style, **context: object) -> str:
         "warned": style.warned,
         "mermaid": _mermaid,
         "opening": _opening,
+        "counted": counted,
     }
     target = style.target or plan.branch
     return plain(render(f"picks/{name}.j2", style.templates, plan=plan, target=target, **helpers, **context))

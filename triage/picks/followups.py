@@ -69,7 +69,7 @@ class FollowUps:
         commit = self._history.commits[later]
         if pick in self._workspace.catalog.reverted_by(later):
             return FollowUp(later, "revert", "high", "says so")
-        if messages.repair_strength(commit) and not messages.is_revert(commit):
+        if messages.repair_strength(commit) and not messages.has_revert_title(commit):
             files = {change.file for change in self._history.changes[pick]}
             is_near = any(change.file in files for change in self._history.changes[later])
             return FollowUp(later, "fix", "high" if is_near else "medium", "names the pick")

@@ -18,8 +18,8 @@ _REVERT_TITLE = re.compile(r"^\W*(?:\[[^]]*\]\s*|\w+: )*(?:revert(?:s|ed|ing)?|b
 _REVERTS = re.compile(r"\brevert(?:s|ed|ing)?\b(?: of)?:?(?: (?:commit|PR))?\s+(\S+)", re.IGNORECASE)
 _QUOTED = re.compile(r'"(.+)"')
 _CITED_BUG = re.compile(
-    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|bug|issue):?\s+(?:[\w./-]*#(\d+)|https?://\S+/issues/(\d+))"
-    r"|https?://\S+/issues/(\d+)|\bCVE-\d+-\d+",
+    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|bug|issue):?\s+(?P<short>[\w./-]*#\d+)"
+    r"|https?://\S+?/(?P<project>[\w.-]+/[\w.-]+)(?:/-)?/issues/(?P<number>\d+)|\bCVE-\d+-\d+",
     re.IGNORECASE,
 )
 _FIX = _words(r"(?:bug|hot)?fix(?:e[sd]|ing|up)?|repairs?|corrects?|work ?around|follow[- ]?up|restores?")
@@ -66,22 +66,33 @@ def bare_title(title: str) -> str:
     return " ".join(re.findall(r"\w+", _DECORATION.sub(" ", _DECORATION.sub(" ", title)).lower()))
 
 
+def has_revert_title(commit: Commit) -> bool:
+    return bool(_REVERT_TITLE.match(commit.title))
+
+
 def is_revert(commit: Commit) -> bool:
-    return bool(_REVERT_TITLE.match(commit.title)) or "This reverts commit" in commit.body
+    return has_revert_title(commit) or "This reverts commit" in commit.body
 
 
 def revert_targets(commit: Commit) -> tuple[Mentions, str | None]:
     """What a revert names as its target, and the title that it quotes."""
     if not is_revert(commit):
         return Mentions.of(""), None
-    named = Mentions.of(" ".join([commit.title, *_REVERTS.findall(commit.body)]))
-    quoted = _QUOTED.search(commit.title)
+    title = commit.title if has_revert_title(commit) else ""  # a squash may hold a revert of its own work
+    quoted = _QUOTED.search(title)
+    # Of a quoted title, only its own number is the target's: the rest is what the target spoke of.
+    own = re.findall(r"\(#\d+\)$", quoted[1]) if quoted else []
+    named = Mentions.of(" ".join([_QUOTED.sub("", title), *own, *_REVERTS.findall(commit.body)]))
     return Mentions(named.shas, named.numbers - {commit.pr}), quoted[1] if quoted else None
 
 
 def cited_bugs(commit: Commit) -> list[str]:
-    """Issue numbers and CVE names."""
-    return [next(filter(None, match.groups()), match[0]) for match in _CITED_BUG.finditer(commit.message)]
+    """Such as "#12", "llvm/llvm-project#34" and the names of CVEs."""
+    found = _CITED_BUG.finditer(commit.message)
+    named = (
+        f"{bug['project']}#{bug['number']}" if bug["project"] else bug["short"] or bug[0] for bug in found
+    )
+    return list(dict.fromkeys(named))
 
 
 def repair_strength(commit: Commit) -> int:

@@ -1,7 +1,7 @@
 """Reads picks from the command line and from lists, however people write them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -56,9 +56,11 @@ def parse_word(word: str, place: str) -> Reference | None:
     return Reference("range", word, place) if _RANGE.fullmatch(word) else None
 
 
-def from_arguments(arguments: Iterable[str], place: str = "") -> list[Reference]:
+def from_arguments(arguments: Sequence[str], place: str = "") -> list[Reference]:
     """Here any name that git knows is a pick too."""
     words = [word for argument in arguments for word in re.split(r"[,\s]+", argument) if word]
+    if arguments and not words and not place:  # an unset shell variable must not plan the suggestions
+        raise BadInput("The pick is empty. Name one, or give none for suggestions.")
     return [parse_word(word, place) or Reference("name", word, place) for word in words]
 
 

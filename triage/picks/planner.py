@@ -28,7 +28,7 @@ class Request:
     excluded: Set[int] = frozenset()
     max_prerequisites: int = 10
     max_suggestions: int = 50
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str] = ()
     reverts: Sequence[Commit] = ()
     reasons: Mapping[str, str] = field(default_factory=dict)  # by sha: why a bisect calls for it
     lacking: Mapping[int, Lack] = field(default_factory=dict)  # found by building
@@ -75,7 +75,7 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
         not_carried=[found for found in carried.values() if not found.is_present],
         warnings=ranked([*(caution for group in groups for caution in group.warnings), *on_branch]),
         suggestions=list(suggestions.values()),
-        notes=[*request.notes, *_notes(workspace, request, len(suggestions))],
+        notes=[*workspace.stale, *request.notes, *_notes(workspace, request, groups, len(suggestions))],
     )
 
 
@@ -126,14 +126,18 @@ def _groups(
     return grouper.groups([*built, *links]) if links else groups
 
 
-def _notes(workspace: Workspace, request: Request, suggested: int) -> list[str]:
-    notes = [
-        f"{commit.short} is from before the branch was cut, so the branch has it." for commit in request.older
-    ]
-    for pick in request.picks or ():
+def _notes(workspace: Workspace, request: Request, groups: Sequence[Group], suggested: int) -> list[str]:
+    notes = [f"{Pick(commit, commit.pr).label} is in the branch's own history." for commit in request.older]
+    members = [workspace.history.number[sha] for g in groups if not g.is_revert for sha in g.shas]
+    for pick in dict.fromkeys([*(request.picks or ()), *members]):
         label, carried = workspace.catalog.pick(pick).label, workspace.carried.get(pick)
         if pick in request.excluded:
             notes.append(f"{label} is both requested and excluded, so it is left out.")
+        elif carried and carried.state == "adapted":
+            notes.append(
+                f"{label} is already on the branch, adapted: {carried.by.short} has {carried.share:.0%} of"
+                " its lines. If you want the rest, pick that by hand."
+            )
         elif carried and carried.is_present:
             notes.append(f"{label} is already on the branch, in {carried.by.short}.")
         elif carried and carried.reverted_by:

@@ -123,9 +123,11 @@ class Publisher:
     def _update(self, group: Group, pull: Json) -> Json:
         """What people wrote outside the markers stays, and so does their title while the plan is the same."""
         old = (pull.get("body") or "").replace("\r\n", "\n")
-        before, begun, rest = old.partition(BEGIN)
-        after = rest.partition(END)[2]
-        body = (before if begun or not old else f"{old}\n\n") + _marked(group) + after
+        before, begun, rest = old.rpartition(BEGIN)
+        _, ended, after = rest.partition(END)
+        if not (begun and ended):  # without both markers, no part is known to be this tool's
+            before, after = f"{old}\n\n" if old else "", ""
+        body = before + _marked(group) + after
         if len(body) > _MAX_BODY:
             group.problem = (
                 f"The description of {pull['html_url']} would be too long. Shorten what was added."

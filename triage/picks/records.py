@@ -1,10 +1,12 @@
 """A plan, as the templates and the JSON see it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from triage.history.commits import Commit
+from triage.reports.text import counted
 
 Role = Literal["requested", "prerequisite", "suggested"]
 Status = Literal["applies", "conflicts", "verified", "failed"]
@@ -13,6 +15,13 @@ State = Literal["carried", "adapted", "named-only", "reverted"]
 WarningKind = Literal["llvm-pin", "missing-symbol", "follow-up", "revert"]
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
+_TOLD = {  # of one group, and of several
+    "verified": ("is verified", "are verified"),
+    "applies": ("applies", "apply"),
+    "failed": ("failed the check", "failed the check"),
+    "conflicts": ("conflicts", "conflict"),
+    "empty": ("changes nothing", "change nothing"),
+}
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,6 @@ class Verification:
     search: str | None  # how the search for what it lacks ended, if it found nothing
     built: str
     command: str
-    is_probe: bool  # `command` is then triage's own flags
     ran: str
     hardware: str
     table: list[Figures]
@@ -124,7 +132,8 @@ class Group:
 
     @property
     def picks(self) -> list[Member]:
-        return [member for member in self.members if member.role != "prerequisite"]
+        """Never empty: what a build found lacking may be left in a group of its own."""
+        return [member for member in self.members if member.role != "prerequisite"] or self.members
 
     @property
     def commands(self) -> list[list[str]]:
@@ -191,3 +200,13 @@ class Plan:
     notes: list[str]
     builds: int = 0  # started to verify it
     bundle: Path | None = None  # what a GPU has yet to time
+
+    @property
+    def headline(self) -> str:
+        counts = Counter("empty" if group.is_empty else group.status for group in self.groups)
+        parts = [
+            f"{counts[status]} {words[counts[status] > 1]}"
+            for status, words in _TOLD.items()
+            if counts[status]
+        ]
+        return f"{counted(len(self.groups), 'group')}: {', '.join(parts)}." if parts else "Nothing to pick."

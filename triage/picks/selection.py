@@ -31,7 +31,8 @@ def select(workspace: Workspace, references: Iterable[Reference]) -> Selection:
         try:
             selection.extend(resolver.resolve(reference))
         except BadInput as error:
-            raise BadInput(f"{reference.place}: {error}" if reference.place else str(error)) from error
+            message = f"{reference.place}: {error}" if reference.place else str(error)
+            raise BadInput(" ".join([message, *workspace.stale])) from error
     return selection
 
 

@@ -4,14 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from triage.history.changes import Change
+from triage.history.pins import LLVM_PATHS
 from triage.picks import messages, paths
 from triage.picks.followups import FollowUps
-from triage.picks.records import Suggestion
+from triage.picks.records import Pick, Suggestion
 from triage.picks.workspace import Workspace
 
 _SMALL_REPAIR = 30  # changed lines, in product files
+_SMALL_CHANGE = 100
 _LARGE_CHANGE = 400
 _WIDE_CHANGE = 30  # files
+# Real picks cluster right after the cut. The points for that halve at this many commits from it.
+_EARLY_POINTS, _EARLY_COMMITS = 4, 100
 
 _Reason = tuple[float, str]
 
@@ -22,7 +26,7 @@ def suggest(workspace: Workspace) -> dict[int, Suggestion]:
     found = {}
     for commit in range(len(workspace.history)):
         if commit not in workspace.present and (reasons := judge.reasons(commit)):
-            score = round(sum(points for points, _ in reasons), 1)
+            score = round(sum(points for points, _ in reasons) + judge.timeliness(commit), 2)
             found[commit] = Suggestion(
                 workspace.catalog.pick(commit), score, tuple(text for _, text in reasons)
             )
@@ -37,7 +41,7 @@ class _Judge:
         for pick in sorted(workspace.present):
             for found in self._follow_ups.of(pick, workspace.present):
                 verb = {"fix": "fixes", "revert": "reverts", "rewrite": "rewrites"}[found.relation]
-                points = {"high": 8, "medium": 5, "low": 2}[found.severity]
+                points = {"high": 8, "medium": 5, "low": 1}[found.severity]
                 text = f"{verb} {self._catalog.pick(pick).label}, which the branch has picked"
                 self._repairs_a_pick[found.later].append((points, text))
 
@@ -62,6 +66,11 @@ class _Judge:
             return []  # it mends code that the branch never had
         return targeted + list(self._repairs(commit, changes, on_branch))
 
+    def timeliness(self, commit: int) -> float:
+        """What repairs a pick of the branch is never late."""
+        distance = 0 if commit in self._repairs_a_pick else commit
+        return _EARLY_POINTS * _EARLY_COMMITS / (_EARLY_COMMITS + distance)
+
     def _tells(self, commit: int) -> bool:
         record = self._history.commits[commit]
         return bool(messages.repair_strength(record) or messages.cited_bugs(record))
@@ -75,7 +84,7 @@ class _Judge:
         else:
             return []
         older = self._catalog.older_named(named)[:1]
-        return [(points, f"{verb} {f'#{c.pr}' if c.pr else c.short}, which the branch has") for c in older]
+        return [(points, f"{verb} {Pick(c, c.pr).label}, which the branch has") for c in older]
 
     def _share_on_branch(self, changes: Sequence[Change]) -> float:
         """Of the lines that it replaces or goes between. With none, it only adds files."""
@@ -94,17 +103,20 @@ class _Judge:
         hunks = [hunk for change in changes for hunk in self._workspace.blobs.hunks(change.old, change.new)]
         size = sum(hunk.old_end - hunk.old_start + hunk.new_end - hunk.new_start for hunk in hunks)
         strength, bugs = messages.repair_strength(record), messages.cited_bugs(record)
-        is_new_work = messages.is_feature(record) or any(change.old is None for change in changes)
+        adds_files = any(change.old is None for change in changes)
+        is_new_work = messages.is_feature(record) or adds_files
         if size > _LARGE_CHANGE or (is_new_work and size > _SMALL_REPAIR):
             strength -= 1
         if bugs:
-            yield 2, "cites bug " + ", ".join(dict.fromkeys(f"#{b}" if b.isdigit() else b for b in bugs[:3]))
+            yield 2, "cites bug " + ", ".join(bugs[:3])
         if on_branch < 0.5:
             return
+        moves_llvm = any(change.path in LLVM_PATHS for change in changes)  # one line, and no small change
         if strength > 0:
             yield 1.5 * strength + on_branch / 2, "repairs lines that the branch has"
-        elif size <= _SMALL_REPAIR and not is_new_work:
-            yield on_branch, "is a small change to lines that the branch has"
+        elif size <= _SMALL_CHANGE and not adds_files and not moves_llvm:
+            weight = 1 if size <= _SMALL_REPAIR and not is_new_work else 0.25
+            yield weight * on_branch, "is a small change to lines that the branch has"
         elif not bugs:
             return
         if any(paths.is_test(change.path) for change in self._history.changes[commit]):

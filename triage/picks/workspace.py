@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
@@ -19,8 +20,10 @@ from triage.history.trials import GitTrials, QuickTrials, SureTrials
 from triage.picks.carried import find_carried
 from triage.picks.catalog import Catalog
 from triage.picks.records import Carried
+from triage.reports.text import counted
 
 _SHARED_MEMORY, _MEMORY_NEEDED = Path("/dev/shm"), 2 << 30
+_PARTIAL_CLONE = r"^remote\..*\.(promisor|partialclonefilter)$"
 _USUAL_SOURCES = ("main", "master", "origin/HEAD")
 
 
@@ -30,18 +33,19 @@ class Workspace:
     def __init__(self, repository: Repository, branch: str, source: str | None, scratch: Path) -> None:
         repository.require_whole_history()
         self.repository, self.branch = repository, branch
-        self.source = source or next((name for name in _USUAL_SOURCES if repository.find(name)), "main")
+        self.source = source or _usual_source(repository)
         self.base, self.source_sha = repository.resolve(branch), repository.resolve(self.source)
         fork_point = repository.merge_base(self.base, self.source_sha)
         if fork_point is None:
             raise BadInput(f"{branch} and {self.source} share no history. Check BRANCH and --source.")
+        filters = repository.run("config", "--get-regexp", _PARTIAL_CLONE, check=False).text
+        if "tree:" in filters:
+            raise _too_partial(repository)
         self.sandbox = Sandbox(repository, scratch, self.base)
         self.blobs = Blobs(self.sandbox.git_dir)
-        self.history = History(self.sandbox.repository, self.source_sha, self.base)
-        self.own_history = History(
-            self.sandbox.repository, self.base, self.source_sha, names_from=self.history
-        )
-        self._require_contents()
+        self.history = History(self.sandbox.reader, self.source_sha, self.base)
+        self.own_history = History(self.sandbox.reader, self.base, self.source_sha, names_from=self.history)
+        self._require_contents(filters)
         self.catalog = Catalog(repository, self.history, fork_point)
         self.blame = Blame(self.history, self.blobs)
         self.quick = QuickTrials(self.history, self.blobs, self.base)
@@ -57,16 +61,37 @@ class Workspace:
         """The commits that the branch has picked."""
         return frozenset(number for number, carried in self.carried.items() if carried.is_present)
 
-    def _require_contents(self) -> None:
+    @cached_property
+    def stale(self) -> list[str]:
+        """A sentence for each of the two branches that is a local one, and behind what was fetched."""
+        names = self.branch, self.source
+        fields = "--format=%(refname:strip=2) %(upstream:short) %(upstream:track)"
+        listing = self.repository.git("for-each-ref", fields, *(f"refs/heads/{name}" for name in names))
+        return [
+            f"{name} is {counted(int(count), 'commit')} behind {upstream}. Update it, or name {upstream}."
+            for name, upstream, count in re.findall(r"^(\S+) (\S+) .*behind (\d+)", listing, re.MULTILINE)
+            if name in names
+        ]
+
+    def _require_contents(self, filters: str) -> None:
         """A clone that lacks only a few large files will do."""
-        if self.repository.run("config", "--get-regexp", r"^remote\..*\.promisor$", check=False).stdout:
-            blobs = [change.old for changes in self.history.changes for change in changes if change.old]
-            if 20 * sum(not self.blobs.has(blob) for blob in blobs) > len(blobs):
-                raise BadInput(f"{self.repository.path} is a partial clone. Clone it without --filter.")
+        blobs = [c.old for changes in self.history.changes for c in changes if c.old] if filters else []
+        if 20 * sum(not self.blobs.has(blob) for blob in blobs) > len(blobs):
+            raise _too_partial(self.repository)
 
     def has(self, author: int) -> bool:
         """Whether the branch has the lines of this author."""
         return author == OLDER or author in self.present
+
+
+def _too_partial(repository: Repository) -> BadInput:
+    return BadInput(f"{repository.path} is a partial clone. Clone it without --filter.")
+
+
+def _usual_source(repository: Repository) -> str:
+    if found := next((name for name in _USUAL_SOURCES if repository.find(name)), None):
+        return found
+    raise BadInput(f"{repository.path} has no branch main or master. Name the picks' branch with --source.")
 
 
 def _memory() -> Cache | None:

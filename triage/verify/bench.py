@@ -19,64 +19,92 @@ from triage.scan import observe
 from triage.scan.observe import Observed
 from triage.verify.records import VerifyRequest
 
+_WAYS = {
+    "source": "a wheel from its sources",
+    "reused": "a wheel with the native library of a build that differs only in Python",
+    "prebuilt": "a prebuilt wheel",
+}
+
 
 class Bench:
     """Without a `builder`, the project has no wheel, and its checkout stands in for one."""
 
-    def __init__(self, lab: Lab, run: Run, workspace: Workspace, builder: SourceBuilder | None) -> None:
-        self._lab, self._run, self._workspace, self._builder = lab, run, workspace, builder
-        self._check = run.request(VerifyRequest).check
+    def __init__(
+        self, lab: Lab, run: Run, workspace: Workspace, builder: SourceBuilder | None, *, retry: bool
+    ) -> None:
+        """`retry` builds again what failed to build in other runs."""
+        self.lab, self.run, self.workspace, self._builder = lab, run, workspace, builder
+        self.check = run.request(VerifyRequest).check
+        self._retry = retry
         self._seen: dict[str, Observed] = {}
-        self.made: dict[str, Made] = {}  # by tree
+        self._made: dict[str, Made] = {}  # by tree
 
     def observe(self, commit: str) -> Observed:
-        tree = self._workspace.blobs.tree_of(commit)
+        tree = self.workspace.blobs.tree_of(commit)
         if tree not in self._seen:
             self._seen[tree] = self._observe(commit, tree)
-            self._run.save(observe.KIND, tree, self._seen[tree])
+            self.run.save(observe.KIND, tree, self._seen[tree])
         return self._seen[tree]
 
     def _observe(self, commit: str, tree: str) -> Observed:
         try:
             if self._builder:
-                self.made[tree] = self._builder.make(commit)
+                self._made[tree] = self._builder.make(commit, retry=self._retry)
         except Unbuildable as error:
             return Observed(
                 revision=tree,
                 unavailable=Result(outcome="fail" if error.lasting else "untestable", signature=str(error)),
             )
-        if self._builder and not self._check.in_checkout:
-            return observe.observe(self._lab, self._run, self._check.question, tree, self.build)
-        earlier = self._run.load(observe.KIND, tree, Observed)
+        if self._builder and not self.check.in_checkout:
+            return observe.observe(self.lab, self.run, self.check.question, tree, self.build)
+        earlier = self.run.load(observe.KIND, tree, Observed)
         if earlier and earlier.script:
             return earlier
-        if self._check.in_checkout:  # a test whose job is lost starts again in a clean checkout
-            return self._lab.executor.together(lambda: self._observe_checkout(commit, tree))
+        if self.check.in_checkout:  # a test whose job is lost starts again in a clean checkout
+            return self.lab.executor.together(lambda: self._observe_checkout(commit, tree))
         return self._observe_checkout(commit, tree)
 
     def _observe_checkout(self, commit: str, tree: str) -> Observed:
         with self._checkout(commit) as folder:
             build = self.build(tree) if self._builder else Build(commit, tree, folder)
-            if not self._check.in_checkout:
-                return observe.observe(self._lab, self._run, self._check.question, tree, lambda _: build)
+            if not self.check.in_checkout:
+                return observe.observe(self.lab, self.run, self.check.question, tree, lambda _: build)
             return Observed(revision=tree, script=self._test(build, folder))
 
     def build(self, tree: str) -> Build:
-        return self.made[tree].build
+        return self._made[tree].build
+
+    @property
+    def builds(self) -> int:
+        return self._builder.builds if self._builder else 0
+
+    def how_built(self, before: Observed, after: Observed) -> str:
+        if not self._builder:
+            return "Nothing: the project has no wheel, so its checkout was used."
+        old, new = (
+            _WAYS[made.origin] if (made := self._made.get(each.revision)) else "no wheel"
+            for each in (before, after)
+        )
+        text = f"For the branch, {old}; with the group, {'the same' if old == new else new}."
+        if patches := sorted({Path(name).name for made in self._made.values() for name in made.patches}):
+            text += f" The build settings add patches ({', '.join(patches)})."
+        if pins := sorted(self._builder.recipe.overridden_pins()):
+            text += f" The build settings override the pin of {' and '.join(pins)}."
+        return text
 
     @contextlib.contextmanager
     def _checkout(self, commit: str) -> Iterator[Path]:
-        with self._lab.cache.scratch() as folder:
-            own = borrow_objects(self._workspace.sandbox.repository, folder)
+        with self.lab.cache.scratch() as folder:
+            own = borrow_objects(self.workspace.sandbox.repository, folder)
             (own.git_dir / "HEAD").write_text(commit + "\n")
             own.git("-C", str(folder), "read-tree", "--reset", "-u", commit)
             yield folder
 
     def _test(self, build: Build, folder: Path) -> Result:
-        lab = self._lab
-        lab.progress.status(f"Running {self._check.shown}")
+        lab = self.lab
+        lab.progress.status(f"Running {self.check.shown}")
         with lab.cache.scratch() as scratch:
-            command = lab.command(build, self._check.question.command, scratch, needs_gpu=True)
+            command = lab.command(build, self.check.question.command, scratch, needs_gpu=True)
             command = dataclasses.replace(command, cwd=folder)
             done = lab.run(command)
         # The checkout has another path each time, which must not make one error into two.
@@ -85,21 +113,21 @@ class Bench:
 
     def numbers(self, before: Observed, after: Observed) -> tuple[Sequence[float], Sequence[float]] | None:
         """What the script prints under each, with the two taking turns."""
-        metric, question, trees = self._check.metric, self._check.question, (before.revision, after.revision)
+        metric, question, trees = self.check.metric, self.check.question, (before.revision, after.revision)
         if not metric or not all(
-            each.script and each.script.passed and each.revision in self.made for each in (before, after)
+            each.script and each.script.passed and each.revision in self._made for each in (before, after)
         ):
             return None
 
         def measure(tree: str) -> float | None:
-            result, number = metrics.run_for_number(self._lab, self.build(tree), question.command, metric)
+            result, number = metrics.run_for_number(self.lab, self.build(tree), question.command, metric)
             return number if result.passed else None
 
         def sample() -> Mapping[str, list[float]]:
             return metrics.sample(measure, [trees], question.threshold, question.repeat)
 
         def sampled() -> Sampled:
-            return Sampled(order=0, samples=dict(self._lab.executor.together(sample, commands=6)))
+            return Sampled(order=0, samples=dict(self.lab.executor.together(sample, commands=6)))
 
-        samples = self._run.observe("sampled", " ".join(trees), Sampled, sampled).samples
+        samples = self.run.observe("sampled", " ".join(trees), Sampled, sampled).samples
         return (samples[trees[0]], samples[trees[1]]) if all(samples.values()) else None

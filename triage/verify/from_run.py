@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from triage.bisect.commits.records import KIND, CommitRequest, Story
+from triage.bisect.commits.records import KIND, CommitRequest
 from triage.bisect.commits.verdict import Finding, Verdict, load_verdict
 from triage.cache import Cache
 from triage.errors import BadInput
@@ -20,6 +20,8 @@ from triage.verify.judge import Expectation
 
 @dataclass
 class Remedies:
+    bisect: CommitRequest
+    results: list[Results]  # its timings
     reverts: list[Commit] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)  # by sha
     expected: dict[str, Expectation] = field(default_factory=dict)  # by sha
@@ -39,39 +41,26 @@ class Remedies:
         )
 
 
-@dataclass(frozen=True)
-class Bisected:
-    verdict: Verdict
-
-    @property
-    def request(self) -> CommitRequest:
-        return self.verdict.journal.request
-
-    @property
-    def results(self) -> list[Results]:
-        return self.verdict.journal.results
-
-    def remedies(self, workspace: Workspace, cache: Cache) -> Remedies:
-        remedies, findings = Remedies(), self.verdict.findings
-        by_culprit: dict[tuple[str, str], list[Finding]] = {}
-        for finding in findings:
-            if finding.culprit:
-                by_culprit.setdefault((finding.culprit.sha, finding.change.kind), []).append(finding)
-            else:
-                count, case = len(finding.change.suspects), finding.change.case
-                remedies.notes.append(
-                    f"The change of {case} has {count} suspects, so nothing is planned for it."
-                )
-        mended = {each.change.case for each in findings if each.culprit and each.change.kind == "fix"}
-        for (_, kind), same in by_culprit.items():
-            if kind == "fix":
-                _plan(remedies, same[0].change.suspects[0], same, "a bisect found that it fixes")
-            elif left := [finding for finding in same if finding.change.case not in mended]:
-                _undo(remedies, workspace, cache, left)
-        return remedies
+def find_remedies(workspace: Workspace, cache: Cache, run_name: str) -> Remedies:
+    verdict = _load(cache, run_name)
+    remedies = Remedies(verdict.journal.request, verdict.journal.results)
+    by_culprit: dict[tuple[str, str], list[Finding]] = {}
+    for finding in verdict.findings:
+        if finding.culprit:
+            by_culprit.setdefault((finding.culprit.sha, finding.change.kind), []).append(finding)
+        else:
+            count, case = len(finding.change.suspects), finding.change.case
+            remedies.notes.append(f"The change of {case} has {count} suspects, so nothing is planned for it.")
+    mended = {each.change.case for each in verdict.findings if each.culprit and each.change.kind == "fix"}
+    for (sha, kind), same in by_culprit.items():
+        if kind == "fix":
+            _plan(remedies, sha, same, "a bisect found that it fixes")
+        elif left := [finding for finding in same if finding.change.case not in mended]:
+            _undo(remedies, workspace, cache, workspace.repository.commit(sha), left)
+    return remedies
 
 
-def open_bisected(cache: Cache, name: str) -> Bisected:
+def _load(cache: Cache, name: str) -> Verdict:
     run = find_run(cache, name)
     if run.header.kind != KIND:
         step = (
@@ -86,7 +75,7 @@ def open_bisected(cache: Cache, name: str) -> Bisected:
             f"The run {run.id} has not settled on one commit: {verdict.headline} "
             f"`triage report {run.id}` shows more."
         )
-    return Bisected(verdict)
+    return verdict
 
 
 def _plan(
@@ -98,20 +87,17 @@ def _plan(
     remedies.expected[sha] = Expectation(cases, change.evidence, is_guess)
 
 
-def _undo(remedies: Remedies, workspace: Workspace, cache: Cache, findings: Sequence[Finding]) -> None:
+def _undo(
+    remedies: Remedies, workspace: Workspace, cache: Cache, commit: Commit, findings: Sequence[Finding]
+) -> None:
     """The source's own revert is the surest. Its first later fix is a guess, which --verify tests."""
-    culprit = findings[0].culprit
-    assert culprit
-    if not _is_on_branch(workspace, culprit):
-        remedies.notes.append(
-            f"{workspace.branch} lacks {culprit.sha[:10]}, the culprit, so it needs no fix."
-        )
+    if not _is_on_branch(workspace, commit.sha):
+        remedies.notes.append(f"{workspace.branch} lacks {commit.short}, the culprit, so it needs no fix.")
         return
-    commit = workspace.repository.commits([culprit.sha])[0]
-    sequels = _sequels(workspace, cache, commit)
+    sequels = _sequels(workspace, cache, _original(workspace, commit))
     if not sequels:
         remedies.reverts.append(commit)
-        _plan(remedies, culprit.sha, findings, "no fix is known, and a bisect blames it for")
+        _plan(remedies, commit.sha, findings, "no fix is known, and a bisect blames it for")
         return
     first, *others = sorted(
         sequels, key=lambda sha: (sequels[sha] != "revert", workspace.history.number[sha])
@@ -142,9 +128,14 @@ def _sequels(workspace: Workspace, cache: Cache, culprit: Commit) -> dict[str, s
     }
 
 
-def _is_on_branch(workspace: Workspace, culprit: Story) -> bool:
-    repository = workspace.repository
-    sha = repository.resolve(culprit.sha)
-    return workspace.history.number.get(sha) in workspace.present or repository.is_ancestor(
-        sha, workspace.base
-    )
+def _original(workspace: Workspace, culprit: Commit) -> Commit:
+    """A culprit that is itself a cherry-pick was mended, if at all, where it came from."""
+    picks = [
+        found.pick for found in workspace.carried.values() if found.is_present and found.by.sha == culprit.sha
+    ]
+    return picks[0].commit if len(picks) == 1 else culprit
+
+
+def _is_on_branch(workspace: Workspace, sha: str) -> bool:
+    is_picked = workspace.history.number.get(sha) in workspace.present
+    return is_picked or workspace.repository.is_ancestor(sha, workspace.base)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -74,10 +74,6 @@ class Comparison:
                 findings.changes.append(change)
         return findings
 
-    @property
-    def is_timed(self) -> bool:
-        return any(self._ratio(row) for row in self._rows)
-
     def timed_by(self) -> Results | None:
         """The results that the table's times come from."""
         used = [row.timings for row in self._rows if self._ratio(row)]
@@ -144,13 +140,10 @@ class Comparison:
         return not new.failed and self.expected is not None and self.expected.evidence != "codegen"
 
     def _verified(self) -> Ruling:
-        untimed = bool(self._findings.untimed) and self.question.wants("perf")
-        ruling = Ruling("verified", "verified", awaits_gpu=untimed)
-        return (
-            replace(ruling, verdict="verified; its generated code differs, and was not timed")
-            if untimed
-            else ruling
-        )
+        if self._findings.untimed and self.question.wants("perf"):
+            verdict = "verified; its generated code differs, and was not timed"
+            return Ruling("verified", verdict, awaits_gpu=True)
+        return Ruling("verified", "verified")
 
     def table(self) -> list[Figures]:
         """The cases that changed come first."""

@@ -1,0 +1,1 @@
+from tests.picks.support import cli  # noqa: F401

@@ -1,0 +1,75 @@
+"""Shows a cherry-pick plan: as JSON, as its report in a pipe, or as a summary on a terminal."""
+
+import shlex
+import sys
+import textwrap
+
+from triage.cli.output import print_json, say
+from triage.cli.presenting import View
+from triage.errors import TriageError
+from triage.files import write_atomic
+from triage.picks.describe import as_json
+from triage.picks.records import Group, Plan
+from triage.reports.text import counted, one_line
+
+_SHOWN_ROWS = 4
+_SHOWN_PATHS = 5
+
+
+def present(plan: Plan, report: str, view: View) -> int:
+    if view.out:
+        write_atomic(view.out, report)
+    if view.json:
+        print_json(as_json(plan))
+    elif view.out or sys.stdout.isatty():
+        _summarize(plan)
+        say()
+        say(f"The report is in {view.out}." if view.out else "For the PR texts and commands, add --out FILE.")
+    else:
+        sys.stdout.buffer.write(report.encode())
+    if problems := [group.problem for group in plan.groups if group.problem]:
+        raise TriageError("\n".join(dict.fromkeys(problems)))
+    is_troubled = any(group.status in ("conflicts", "failed") for group in plan.groups)
+    is_warned = any(caution.severity != "low" for caution in plan.warnings)
+    return view.exit_status(answered=True, findings=is_troubled or is_warned)
+
+
+def _summarize(plan: Plan) -> None:
+    say(plan.headline, "bold")
+    picked = len(plan.already_picked)
+    say(f"{plan.branch} is {counted(plan.behind, 'commit')} behind {plan.source}, and has picked {picked}.")
+    for number, group in enumerate(plan.groups, 1):
+        _summarize_group(number, group)
+    if plan.warnings or plan.notes:
+        say()
+    for caution in plan.warnings:
+        if caution.severity != "low":
+            say(f"{caution.kind}: {one_line(caution.message)}", "yellow")
+    if minor := sum(caution.severity == "low" for caution in plan.warnings):
+        say(f"Minor warnings in the report: {minor}", "dim")
+    for note in plan.notes:
+        say(one_line(note))
+    if plan.bundle:
+        say(f"To time it, on a GPU: triage replay {shlex.quote(str(plan.bundle))}")
+        say(f"Then here: this command, with --results {shlex.quote(plan.bundle.stem)}.results.json")
+
+
+def _summarize_group(number: int, group: Group) -> None:
+    style = "bold green" if group.is_deliverable else "bold red"
+    say(f"\nGroup {number}{' (a revert)' * group.is_revert}: {group.verdict}", style)
+    for member in group.members:
+        why = "; ".join(member.reasons) or ("prerequisite" if member.role == "prerequisite" else "")
+        title = textwrap.shorten(one_line(member.pick.title), 90, placeholder="…")
+        say(f"  {member.pick.label:<7} {title}" + (f"  ({why})" if why else ""))
+    for row in group.verification.table[:_SHOWN_ROWS] if group.verification else ():
+        say(f"  {one_line(row.case)}: {one_line(row.before)} -> {one_line(row.after)}")
+    if group.verification and group.verification.search:
+        say(f"  {group.verification.search}")
+    if blocked := group.blocked:
+        more = f" and {len(blocked.paths) - _SHOWN_PATHS} more" if blocked.paths[_SHOWN_PATHS:] else ""
+        where = f"In {one_line(', '.join(blocked.paths[:_SHOWN_PATHS]))}{more}. " if blocked.paths else ""
+        say(f"  {where}{blocked.advice}")
+    if group.applied:
+        say(f"  {group.branch}: {group.applied}")
+    if group.pull_request:
+        say(f"  {group.pull_request}: {group.pull_request_action}")
