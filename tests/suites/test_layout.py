@@ -57,6 +57,11 @@ def test_bench_info_reads_the_same_however_it_is_saved(bench, save):
         ({"rtoll": 1}, "Did you mean rtol?"),
         ({"rtol": -1}, "rtol"),
         ({"parameters": {}}, "parameters"),
+        *(
+            ({"parameters": {"S": {"STEPS": 6, "N": size}}}, "parameters.S.N")
+            for size in (None, float("nan"), float("inf"), "n/a", "NaN", "", "1,000", "4k", {}, [3, None])
+        ),
+        ({"parameters": {"S": {"STEPS": 6, "N": 3}, "M": {"STEPS": 6, "N": "large"}}}, "parameters.M.N"),
         ({"input_args": ["STEP", "x"]}, "Did you mean STEPS?"),
         ({"module_name": "onne"}, "Did you mean one?"),
         ({"relative_path": "../../.."}, "outside the suite"),
@@ -80,12 +85,21 @@ def test_a_file_that_is_no_bench_info(bench, text):
         find_suite(bench.root)
 
 
+def test_a_quoted_number_is_that_number_and_a_word_stays(bench):
+    written = {"STEPS": "6", "N": " 300 ", "dt": "1e-3", "wrap": "True", "mode": "same", "shape": ["2", 3]}
+    bench.add_triton("one", info={"parameters": {"S": written}})
+    read = find_suite(bench.root).kernels[0].info.parameters["S"]
+    assert repr(read) == repr(
+        {"STEPS": 6, "N": 300, "dt": 0.001, "wrap": True, "mode": "same", "shape": [2, 3]}
+    )
+
+
 def test_selection(bench):
     for name in ("gemm", "gemver", "lu"):
         bench.add(name, triton="", jax="")
     suite = find_suite(bench.root)
     assert names(select(suite, ["gem*"], ["jax"])) == [("gemm", "jax"), ("gemver", "jax")]
-    assert len(select(suite, ["lu,gemm"], []).kernels) == 4
+    assert len(select(suite, ["lu,gemm"], ["triton,jax"]).kernels) == 4
     with pytest.raises(BadInput, match="Did you mean gemm"):
         select(suite, ["gem"], [])
     with pytest.raises(BadInput, match="Did you mean triton"):

@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 from triage.suites.layout import find_suite
+from triage.suites.review import literals
 from triage.suites.review.reader import review
 from triage.targets import TARGETS
 
@@ -13,11 +14,12 @@ IMPORTS = {
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, monkeypatch):
     """Reviews a source. Each line that ends in `# <- confidence` must break the rule, and no other line."""
+    monkeypatch.setattr(literals, "MAX_STEPS", 10_000)
 
     def run(source, rule, framework="triton", name="ops.py", target="cuda:90", **others):
-        text = IMPORTS[framework] + textwrap.dedent(source)
+        text = IMPORTS.get(framework, "") + textwrap.dedent(source)
         (tmp_path / name).write_text(text)
         for other, content in others.items():
             (tmp_path / f"{other}.py").write_text(textwrap.dedent(content))

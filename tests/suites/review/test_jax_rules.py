@@ -13,6 +13,9 @@ CASES = {
         "a string": "def f(n):\n    return jnp.arange(n, dtype='int64')  # <- high",
         "the flag in a comment": "# " + X64 + WIDE + "  # <- high",
         "the flag turned off": X64.replace("True", "False") + WIDE + "  # <- high",
+        "an argument's cast": "def f(x):\n    return x.astype(jnp.float64)  # <- high",
+        "a default": "def f(n, dtype=jnp.float64):\n    return jnp.ones(n, dtype)  # <- high",
+        "clean: a question": "def f(x):\n    return jnp.issubdtype(x.dtype, jnp.float64)",
         "clean: the flag": X64 + WIDE,
         "clean: 32 bits": WIDE.replace("64", "32"),
         "clean: NumPy's array": "def f(n):\n    return np.zeros(n, dtype=np.float64)",
@@ -27,6 +30,7 @@ CASES = {
         "+= on an argument": "@jax.jit\ndef f(x, y):\n    x += y  # <- high",
         "an item assignment": "def f(n):\n    x = jnp.zeros(n)\n    x[0] = 1  # <- high\n    return x",
         "clean: returned": "@jax.jit\ndef f(x, y):\n    x += y\n    for i in range(3):\n        x = x.at[i].set(1)\n    return x",
+        "clean: a message": "def g(text):\n    text += 'a'\ndef f(x):\n    g(name_of(jnp.sum(x)))",
         "clean: stored": "class A:\n    def f(self, out):\n        self.x = self.x.at[0].set(1)\n"
         "        out.append(self.x.at[1].set(2))",
         "clean: a dict as a loop's state": "def f(d):\n    def body(i, d):\n        d['n'] += i\n        return d\n"
@@ -39,6 +43,13 @@ CASES = {
         "a loop's state": "def f(x):\n    def body(c, _):\n        while c < 3:  # <- high\n            c = c + 1\n"
         "        return c, None\n    return lax.scan(body, x, None, 4)",
         "a range": "@functools.partial(jax.jit, static_argnums=0)\ndef f(a, b):\n    for _ in range(b):  # <- high\n        pass",
+        "and": "@jax.jit\ndef f(x, y):\n    return x > 0 and y > 0  # <- high",
+        "Python's max": "@jax.jit\ndef f(x, y):\n    return max(x, y)  # <- high",
+        "in a factory": "def make():\n    @jax.jit\n    def f(x):\n        return x if x else 1  # <- high\n    return f",
+        "clean: a tree's leaves": "def f(tree):\n    return jax.tree.map(lambda v: v if v else 0, tree)",
+        "clean: a default in a loop": "def f(x, n):\n    return lax.fori_loop(0, 3, lambda i, v, n=n: v if n else -v, x)",
+        "clean: a default": "@jax.jit\ndef f(x, flip=False):\n    return -x if flip else x",
+        "clean: not mapped": "def f(x):\n    return jax.vmap(lambda v, n: v if n else -v, (0, None))(x, 2)",
         "clean: static": "@functools.partial(jax.jit, static_argnames=['n'])\ndef f(x, n):\n    return x if n > 1 else -x",
         "clean: shapes and None": "@jax.jit\ndef f(x, y=None):\n    if x.shape[0] > len(x) or y is None:\n        return x",
         "clean: types and fields": "@jax.jit\ndef f(x, model):\n    return x if jnp.iscomplexobj(x) or model.depth else -x",

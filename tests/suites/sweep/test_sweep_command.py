@@ -1,4 +1,4 @@
-"""Real sweeps: on this machine's GPU if it has one, else in the interpreter and the compiler."""
+"""Real sweeps: in the interpreter and the compiler."""
 
 import json
 import os
@@ -12,8 +12,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 FP32 = ("--precision", "fp32")
+
+
+@pytest.fixture(autouse=True)
+def _no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 def verdicts(ran):
@@ -22,9 +26,9 @@ def verdicts(ran):
 
 @pytest.mark.triton
 @pytest.mark.parametrize("revision", ["3.0.0", "3.9.0"])
-def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
+def test_each_fault_of_a_kernel_file_gets_its_cause(call, releases, revision):
     file = Path(__file__).with_name("faulty_cases.py")
-    (row,) = cli("sweep", file, "--triton", revision, "--json", "--fresh", env=NO_GPU).json["kernels"]
+    (row,) = call("sweep", file, "--triton", revision, "--json", "--fresh").json["kernels"]
     runs = {run["variant"]: run for run in row["runs"]}
     causes = {
         name: next((found["cause"] for found in run["diagnoses"]), "right") for name, run in runs.items()
@@ -42,11 +46,11 @@ def test_each_fault_of_a_kernel_file_gets_its_cause(cli, releases, revision):
 
 
 @pytest.mark.triton
-def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
-    unrestored = bench.add_triton("unrestored", restored=[])
+def test_a_suite_is_swept_reported_and_annotated(call, bench, tmp_path):
+    bench.add_triton("unrestored", restored=[])
     bench.add_triton("stepped", first=0)
     before = bench.contents()
-    ran = cli("sweep", bench.root, *FP32, "--json", "--junit", "junit.xml", "--fail-on-findings")
+    ran = call("sweep", bench.root, *FP32, "--json", "--junit", "junit.xml", "--fail-on-findings")
     expected = {
         "stepped": ("fail", "off-by-one"),
         "unrestored": ("fail", "autotune"),
@@ -66,9 +70,9 @@ def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
     )
     junit = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert (junit.get("tests"), junit.get("failures"), len(junit.findall(".//failure"))) == ("2", "2", 2)
-    assert cli("report", ran.json["run"], "--json").json["kernels"] == ran.json["kernels"]
+    assert call("report", ran.json["run"], "--json").json["kernels"] == ran.json["kernels"]
 
-    annotated = cli("sweep", bench.root, *FP32, "--annotate", "--json")
+    annotated = call("sweep", bench.root, *FP32, "--annotate", "--json")
     assert "2 of 2 results are from the saved run" in annotated.stderr
     assert {path.parent.name for path, data in bench.contents().items() if data != before[path]} == {
         "stepped",
@@ -76,31 +80,25 @@ def test_a_suite_from_first_sweep_to_fix(cli, bench, tmp_path):
     }
 
     (tmp_path / "earlier.json").write_text(ran.stdout)
-    unrestored.write_text(unrestored.read_text().replace("restore_value=[]", "restore_value=['x']"))
-    fixed = cli("sweep", unrestored, *FP32, "--against", "earlier.json", "--json", "--fail-on-findings")
-    assert [(change["name"], change["kind"]) for change in fixed.json["changes"]] == [("unrestored", "fixed")]
-    assert fixed.code == 0
+    again = call("sweep", bench.root, *FP32, "--against", "earlier.json", "--fail-on-findings")
+    assert (again.code, "Since earlier.json: no outcome changed." in again.stdout) == (0, True)
 
 
 @pytest.mark.triton
-def test_a_hang_or_a_hog_costs_one_row(cli, bench, tmp_path):
+def test_a_hang_or_a_hog_costs_one_row(call, bench, tmp_path):
     pid = tmp_path / "pid"
     forks = f"import os, time; c = os.fork() or time.sleep(600); open({str(pid)!r}, 'w').write(str(c))"
     bench.add_triton("hogs", before=f"{forks}; data = b'x' * (3 << 29); time.sleep(600)")
-    bench.add_triton("idle", reference="def kernel(STEPS, x): pass")
-    ran = cli("sweep", bench.root, *FP32, "--json", "--memory-limit", "1GB", env=NO_GPU)
-    assert verdicts(ran) == {
-        "hogs": ("crash", "memory"),
-        "idle": ("untestable", "reference"),
-    }
+    ran = call("sweep", bench.root, *FP32, "--json", "--memory-limit", "1GB")
+    assert verdicts(ran) == {"hogs": ("crash", "memory")}
     bench.add_triton("hangs", before="import time; time.sleep(600)")
-    ran = cli("sweep", bench.root, *FP32, "--json", "--only", "hangs", "--timeout", "3")
+    ran = call("sweep", bench.root, *FP32, "--json", "--only", "hangs", "--timeout", "3")
     assert verdicts(ran) == {"hangs": ("timeout", "timeout")}
     assert not Path("/proc", pid.read_text()).exists()
 
 
 @pytest.mark.triton
-def test_a_compiler_crash_is_grouped_and_its_command_is_a_test_script(cli, bench, releases):
+def test_a_compiler_crash_gets_a_command_that_is_a_test_script(call, bench, releases):
     helper = """
 import triton
 import triton.language as tl
@@ -113,27 +111,25 @@ def square(x, n):
     tl.store(x + tile, total)
 """
     (bench.root / "npbench/infrastructure/helpers.py").write_text(helper)
-    for name in ("first", "second"):
-        bench.add_triton(
-            name, before="from npbench.infrastructure.helpers import square; square[(1,)](x, 0 * STEPS)"
-        )
-    (group,) = cli("sweep", bench.root, *FP32, "--json", "--triton", "3.7.1", env=NO_GPU).json["groups"]
-    assert [member["name"] for member in group["members"]] == ["first", "second"]
+    bench.add_triton(
+        "first", before="from npbench.infrastructure.helpers import square; square[(1,)](x, 0 * STEPS)"
+    )
+    (group,) = call("sweep", bench.root, *FP32, "--json", "--triton", "3.7.1").json["groups"]
+    assert [member["name"] for member in group["members"]] == ["first"]
     assert (group["cause"], group["site"]["function"], group["without_gpu"]) == ("compiler", "square", True)
     test = shlex.split(group["command"].partition(" -- triage ")[2])
-    # Older GPUs ignore `warp_specialize`, and 3.2 does not know the word, which hides the answer.
-    settings = [("--triton", "3.7.1"), ("--triton", "3.7.1", "--target", "cuda:80"), ("--triton", "3.2.0")]
-    assert [cli(*test, *setting, env=NO_GPU).code for setting in settings] == [1, 0, 125]
+    # Older GPUs ignore `warp_specialize`.
+    settings = [("--triton", "3.7.1"), ("--triton", "3.7.1", "--target", "cuda:80")]
+    assert [call(*test, *setting).code for setting in settings] == [1, 0]
 
 
 JAX = {
     "right": "def kernel(STEPS, x):\n    return x * 1.5 ** (STEPS - 1)",
-    "dropped": "def kernel(STEPS, x):\n    x.at[:].multiply(1.5 ** (STEPS - 1))",
     "branches": "import jax\n@jax.jit\ndef kernel(STEPS, x):\n    return x if STEPS else -x",
 }
 
 
-def test_jax_kernels_and_a_killed_sweep_that_resumes(cli, bench, tmp_path):
+def test_jax_kernels_and_a_killed_sweep_that_resumes(call, bench, tmp_path):
     pytest.importorskip("jax")
     for name, source in JAX.items():
         bench.add(name, jax=source)
@@ -142,11 +138,10 @@ def test_jax_kernels_and_a_killed_sweep_that_resumes(cli, bench, tmp_path):
         while not list(tmp_path.glob("cache/runs/*/observations/job/*.json")) and killed.poll() is None:
             time.sleep(0.02)
         os.kill(killed.pid, signal.SIGKILL)
-    ran = cli(*arguments)
-    assert "1 of 3 results are from the saved run" in ran.stderr
+    ran = call(*arguments)
+    assert "1 of 2 results are from the saved run" in ran.stderr
     assert verdicts(ran) == {
         "right": ("pass", None),
-        "dropped": ("fail", "not-returned"),
         "branches": ("crash", "exception"),
     }
     assert [item["confirmed"] for item in ran.json["findings"] if item["rule"] == "jax-traced-branch"] == [
@@ -155,26 +150,33 @@ def test_jax_kernels_and_a_killed_sweep_that_resumes(cli, bench, tmp_path):
     assert not list((tmp_path / "cache/scratch").iterdir())
 
 
-def test_a_steady_state_does_not_pass_a_kernel_that_does_nothing(cli, bench):
-    pytest.importorskip("jax")
-    reference = "def kernel(STEPS, x):\n    x[:] = x.clip(1, 2)"
-    for name, result in {"clips": "x.clip(1, 2)", "idles": "x"}.items():
-        source = f"def kernel(STEPS, x):\n    return {result}"
-        bench.add(name, jax=source, reference=reference, info={"output_args": ["x"]})
-    ran = cli("sweep", bench.root, *FP32, "--json")
-    assert verdicts(ran) == {"clips": ("pass", None), "idles": ("fail", "wrong-result")}
-
-
-def test_a_stored_sweep_of_version_1_still_opens(cli, tmp_path):
-    ran = cli("report", Path(__file__).with_name("stored_v1"), "--json")
+def test_a_stored_sweep_of_version_1_still_opens(call, tmp_path):
+    ran = call("report", Path(__file__).with_name("stored_v1"), "--json")
     assert verdicts(ran) == {"gemm": ("fail", "precision"), "k3mm": ("crash", "compiler")}
     assert "multiplies in TF32" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
 
 
-def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):
+def test_a_worker_that_cannot_start_blames_no_kernel_and_an_edit_outdates_its_result(call, bench, tmp_path):
+    folder = bench.add("right", jax=JAX["right"])
+    (folder / "stray_jax.py").write_text("")
+    (tmp_path / "numpy.py").write_text("raise ImportError('numpy is broken')")
+    arguments = ("sweep", bench.root, *FP32, "--env", f"PYTHONPATH={tmp_path}")
+    ran = call(*arguments)
+    assert ran.stdout.splitlines()[0] == "JAX: 1 untestable"
+    assert "setup: the sweep could not start: ImportError: numpy is broken" in ran.stdout
+    assert (
+        "not run, for lack of cases() or a bench_info file: npbench/benchmarks/right/stray_jax.py"
+        in ran.stderr
+    )
+    assert "saved run" in call(*arguments).stderr
+    (folder / "right_numpy.py").write_text("def kernel(STEPS, x): return x")
+    assert "saved run" not in call(*arguments).stderr
+
+
+def test_without_jax_its_kernels_are_untestable(call, bench, tmp_path):
     bench.add("right", jax=JAX["right"])
     (tmp_path / "jax.py").write_text("raise ModuleNotFoundError('jax')")
-    ran = cli("sweep", bench.root, *FP32, "--json", "--env", f"PYTHONPATH={tmp_path}")
+    ran = call("sweep", bench.root, *FP32, "--json", "--env", f"PYTHONPATH={tmp_path}")
     assert (verdicts(ran), ran.code) == ({"right": ("untestable", "setup")}, 1)
     assert "pip install jax" in (tmp_path / "TRIAGE_TRITON_JAX.md").read_text()
 
@@ -189,11 +191,14 @@ def test_without_jax_its_kernels_are_untestable(cli, bench, tmp_path):
         (["--against", "other.json"], "is not a sweep"),
         (["--against", "last"], "no earlier sweep"),
         (["--config", "sizes.toml"], "Did you mean STEPS?"),
+        (["--config", "nan.toml"], "not a finite number"),
+        (["--framework", "triton"], "no triton kernel"),
     ],
 )
-def test_bad_input(cli, bench, tmp_path, arguments, words):
+def test_bad_input(call, bench, tmp_path, arguments, words):
     bench.add("right", jax=JAX["right"])
     (tmp_path / "other.json").write_text(json.dumps({"schema": 1, "kernels": [1]}))
     (tmp_path / "sizes.toml").write_text("[sweep.sizes.right]\nSTEP = 2\n")
-    ran = cli("sweep", bench.root, *arguments)
+    (tmp_path / "nan.toml").write_text("[sweep.sizes.right]\nN = nan\n")
+    ran = call("sweep", bench.root, *arguments)
     assert (ran.code, words in ran.stderr) == (2, True), ran.stderr

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from triage.suites.junit import as_junit
-from triage.suites.sweep.changes import find_changes
+from triage.suites.review.reader import Review
+from triage.suites.sweep.changes import Baseline, find_changes
 from triage.suites.sweep.records import Error, KernelRecord, Mismatch, Observation, Site, SweepRecord, Trial
+from triage.suites.sweep.result import Setup, Summary, conclude
+from triage.suites.sweep.script import script_result
 from triage.suites.sweep.verdicts import group_errors, judge
 from triage.worker.sweep import mismatch, sizes
 
@@ -33,6 +36,7 @@ def rows(*kernels):
 
 RIGHT = (trial("cold"), trial("warm"))
 WRONG = (trial("cold", 1e-3), trial("warm", 1e-3))
+CPU = ("compile", "interpreter")
 SITE = Site(function="f", file="k.py", line=1)
 
 
@@ -62,10 +66,14 @@ SITE = Site(function="f", file="k.py", line=1)
             "not-compiled",
         ),
         (
-            [seen(stage=stage, error=Error(signature="a")) for stage in ("compile", "interpreter")],
+            [
+                seen(stage=stage, error=Error(signature=f"no {n} rows"))
+                for stage, n in zip(CPU, (200, 9), strict=True)
+            ],
             "crash",
             "exception",
         ),
+        ([seen(stage=stage, untestable="it has no cases") for stage in CPU], "untestable", "setup"),
     ],
 )
 def test_outcome_and_cause(observations, outcome, cause):
@@ -81,12 +89,51 @@ def test_bare_signals_are_grouped_only_in_one_place():
 
 def test_changes():
     right, wrong, unknown = [seen(*RIGHT)], [seen(*WRONG)], [seen(untestable="no")]
-    changes = find_changes(rows(wrong, right, right, wrong), rows(right, wrong, unknown, wrong))
+    changes = find_changes(rows(wrong, right, right, wrong), rows(right, wrong, unknown, wrong, right, wrong))
     assert [(change.name, change.kind) for change in changes] == [
         ("k1", "broken"),
+        ("k5", "new"),
         ("k0", "fixed"),
         ("k2", "unknown"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("observation", "cause", "status"),
+    [
+        (seen(stage="compile"), "compiler", 0),
+        (seen(*WRONG), "compiler", 0),
+        (seen(*WRONG), "any", 1),
+        (seen(stage="compile", error=Error(signature="a", stage="frontend", site=SITE)), "compiler", 125),
+        (seen(untestable="the sweep could not start"), "compiler", 125),
+        (seen(untestable="the reference raised"), "any", 125),
+    ],
+)
+def test_a_test_script_is_good_only_if_the_kernel_got_far_enough(observation, cause, status):
+    assert script_result(rows([observation]), cause)[0] == status
+
+
+def test_the_follow_up_of_a_change_repeats_the_setup():
+    def record(triton, *trials):
+        kernel = KernelRecord(
+            name="k 0", framework="triton", file="k.py", line=1, observations=[seen(*trials)]
+        )
+        return SweepRecord(
+            root=".", triton=triton, target="cuda:90", preset="S", autotune=4, kernels=[kernel]
+        )
+
+    summary = Summary(
+        record=record("3.9.0", *RIGHT),
+        review=Review([], 0, {}),
+        baseline=Baseline(name="", triton="3.8.0", rows=judge(record("3.8.0", *WRONG))),
+        setup=Setup(path="suite", python="env/python", env={"A": "1"}),
+        command="",
+    )
+    assert conclude(summary).changes[0].command == (
+        "triage bisect --good 3.9.0 --bad 3.8.0 --find fix --python env/python -- triage sweep suite "
+        "--only 'k 0' --framework triton --python env/python --env=A=1 --precision fp32 "
+        "--test-for wrong-result"
+    )
 
 
 def test_junit_keeps_an_error_as_text():
