@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from tests.fake_index import FakeIndex
+from tests.forked import run_triage
 from triage.config import load_settings
 from triage.probes.lab import Lab
 from triage.progress import Silent
@@ -51,15 +51,9 @@ def cli(tmp_path):
     """Runs the real command in a process of its own."""
 
     def run(*arguments, cwd=tmp_path, env=None):
-        done = subprocess.run(
-            [Path(sys.executable).with_name("triage"), *map(str, arguments)],
-            cwd=cwd,
-            env=os.environ | (env or {}),
-            capture_output=True,
-            text=True,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        return Ran(done.returncode, done.stdout, done.stderr)
+        ran = Ran(*run_triage(list(map(str, arguments)), cwd, os.environ | (env or {})))
+        assert "Traceback" not in ran.stderr, ran.stderr
+        return ran
 
     return run
 

@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import json
 import os
 import random
 import shutil
@@ -49,10 +50,9 @@ def assert_nothing_left(cache, folder):
 
 
 def test_a_kill_at_any_point_changes_nothing_about_the_next_run(cli, job, tmp_path):
-    started = time.monotonic()
-    reference = cli(*job.arguments)
-    seconds, expected = time.monotonic() - started, job.answer(reference.json)
-    command = [Path(sys.executable).with_name("triage"), *job.arguments]
+    command, started = [Path(sys.executable).with_name("triage"), *job.arguments], time.monotonic()
+    reference = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    seconds, expected = time.monotonic() - started, job.answer(json.loads(reference.stdout))
     chance, kills = random.Random(0), 0
     while kills < job.faults:
         job.undo()
@@ -70,7 +70,7 @@ def test_a_kill_at_any_point_changes_nothing_about_the_next_run(cli, job, tmp_pa
                 kills += 1
         wait_for_no_process(cache)
         again = cli(*job.arguments, env=env)
-        assert (again.code, job.answer(again.json)) == (reference.code, expected), again.stderr
+        assert (again.code, job.answer(again.json)) == (reference.returncode, expected), again.stderr
         assert_nothing_left(cache, tmp_path)
 
 

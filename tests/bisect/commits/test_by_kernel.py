@@ -42,9 +42,7 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def bisect(cli, repo, releases, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRIAGE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(releases / "bytecode"))  # torch's takes seconds to make
+def bisect(cli, repo):
     ends = ["--repo", repo.path, "--good", repo.good]
     return lambda *flags: cli("bisect", "--kernel", "copy_kernel.py", *ends, "--json", *flags)
 
