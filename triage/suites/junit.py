@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from triage.reports.text import one_line, plain
-from triage.suites.sweep.verdicts import Row, Run
+from triage.suites.sweep.verdicts import Row, Verdict
 
 _ELEMENTS = {"fail": "failure", "crash": "error", "timeout": "error", "untestable": "skipped"}
 _NOT_XML = {0xFFFE: None, 0xFFFF: None}
@@ -23,7 +23,7 @@ def as_junit(rows: Sequence[Row]) -> str:
     return ElementTree.tostring(top, "unicode", xml_declaration=False).translate(_NOT_XML) + "\n"
 
 
-def _totals(runs: Sequence[Run]) -> dict[str, str]:
+def _totals(runs: Sequence[Verdict]) -> dict[str, str]:
     counts = Counter(_ELEMENTS.get(run.outcome) for run in runs)
     totals = {
         "tests": len(runs),
@@ -36,7 +36,7 @@ def _totals(runs: Sequence[Run]) -> dict[str, str]:
     }
 
 
-def _case(row: Row, run: Run) -> ElementTree.Element:
+def _case(row: Row, run: Verdict) -> ElementTree.Element:
     name = one_line(f"{row.name}[{run.variant}]" if run.variant else row.name)
     case = ElementTree.Element(
         "testcase", classname=row.framework, name=name, file=plain(row.file), time=str(run.seconds)

@@ -12,7 +12,7 @@ from triage.files import read_text
 from triage.probes.records import Outcome
 from triage.suites.findings import Framework
 from triage.suites.sweep.diagnose import FAILING
-from triage.suites.sweep.verdicts import Row, Run
+from triage.suites.sweep.verdicts import Row, Verdict
 
 MAX_SWEEP_BYTES = 256 << 20
 Kind = Literal["broken", "new", "fixed", "changed", "unknown"]
@@ -71,7 +71,7 @@ def find_changes(before: Sequence[Row], after: Sequence[Row]) -> list[Change]:
     return sorted(changes, key=lambda change: get_args(Kind).index(change.kind))
 
 
-def _kind(old: Run | None, new: Run) -> Kind | None:
+def _kind(old: Verdict | None, new: Verdict) -> Kind | None:
     if old is None:
         return "new" if new.outcome in FAILING else None
     if old.outcome == new.outcome:

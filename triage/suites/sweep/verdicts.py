@@ -11,7 +11,9 @@ from triage.suites.sweep.diagnose import OUTCOMES, Diagnosis, diagnose
 from triage.suites.sweep.records import KernelRecord, Observation, Site, SweepRecord
 
 
-class Run(BaseModel):
+class Verdict(BaseModel):
+    """On one run of a kernel."""
+
     variant: str  # a precision, or a kernel file's case
     outcome: Outcome
     cause: str | None = None
@@ -31,7 +33,7 @@ class Row(BaseModel):
     causes: list[str]  # of every run that did not pass
     file: str
     line: int
-    runs: list[Run]
+    runs: list[Verdict]
 
 
 class Member(BaseModel):
@@ -79,12 +81,12 @@ def _row(kernel: KernelRecord, suspected: set[str]) -> Row:
     )
 
 
-def _run(variant: str, observations: list[Observation], right_in_fp64: bool, suspected: set[str]) -> Run:
+def _run(variant: str, observations: list[Observation], right_in_fp64: bool, suspected: set[str]) -> Verdict:
     diagnoses = diagnose(observations, right_in_fp64, suspected)
     worst = diagnoses[0] if diagnoses and diagnoses[0].outcome != "pass" else None
     ran = next((seen for seen in observations if seen.trials), observations[-1])
     repeats = [trial.digest == ran.settled.digest for trial in ran.of("repeat") if ran.settled]
-    return Run(
+    return Verdict(
         variant=variant,
         outcome=worst.outcome if worst else "pass",
         cause=worst.cause if worst else None,
