@@ -1,3 +1,5 @@
+import functools
+
 BRANCH = "cherry-pick/release/pr-2"
 
 
@@ -20,7 +22,11 @@ def test_apply_keeps_authors_and_leaves_the_checkout_alone(project):
     project.git("fsck", "--strict")
 
 
-def test_a_second_run_updates_and_never_overwrites(project):
+def test_a_second_run_updates_and_never_overwrites(project, monkeypatch):
+    project.git("config", "user.name", "Zoë")
+    project.git("config", "i18n.logOutputEncoding", "latin1")
+    monkeypatch.setenv("GIT_CONFIG_PARAMETERS", "'commit.gpgSign=true'")
+    project.git = functools.partial(project.git, "-c", "commit.gpgSign=false")
     project.set("First (#2)", "a_3", value=100)
     project.set("Second (#3)", "a_3", value=200)
     project.plan(2, apply=True)

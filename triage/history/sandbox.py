@@ -91,6 +91,7 @@ class Sandbox:
             "GIT_OBJECT_DIRECTORY": str(self.git_dir / "objects"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_PARAMETERS": "",  # of `git -c`, where an alias or a hook runs this
             **_PROMISOR,
         }
         self._indexes: dict[str, bytes] = {}

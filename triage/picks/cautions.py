@@ -110,7 +110,7 @@ class Inspector:
         if unpicked := [bump for bump in reversed(earlier) if bump > had]:
             pick, related = self._pick(commit), tuple(map(self._pick, unpicked))
             message = (
-                f"{pick.label} is C++ written for a newer LLVM than the branch pins ({_labels(related)})."
+                f"{pick.label} is C++ that follows an LLVM bump which the branch lacks ({_labels(related)})."
             )
             severity: Severity = "medium" if lacking.foreign else "low"
             if lacking.foreign:

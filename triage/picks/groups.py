@@ -9,6 +9,7 @@ from triage.picks.records import Blocked, Group, Member, Need, Role
 from triage.picks.solver import Commits, Solver, Unsolved
 from triage.picks.workspace import Workspace
 from triage.progress import Progress
+from triage.reports.text import counted
 
 _ADVICE = {
     "excluded": "It needs an excluded commit. Resolve the conflict by hand, or drop --exclude.",
@@ -150,7 +151,7 @@ class Grouper:
     def _advice(self, unsolved: Unsolved) -> str:
         if unsolved.cause != "limit":
             return _ADVICE[unsolved.cause]
-        count = f"{unsolved.needed} prerequisites" if unsolved.needed else "too many prerequisites"
+        count = counted(unsolved.needed, "prerequisite") if unsolved.needed else "too many prerequisites"
         return f"It needs {count}, over --max-prerequisites {self._limit}. Backport it by hand."
 
 
