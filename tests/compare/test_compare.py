@@ -45,9 +45,8 @@ ON_THE_DEVICE = """
     yield Case("graded", inputs=graded, run=Double.apply, reference=lambda x: 2 * x, backward=True)
     yield Case("no reference", inputs=plain, run=in_place, reference=unsupported)
 """
-COMPILED = """
+ONE_CASE = """
     yield Case("small", inputs=plain, run=launch, reference=lambda x: 2 * x)
-    yield Case("wide", inputs=lambda d: [torch.randn(16384, device=d)], run=launch, reference=lambda x: 2 * x)
 """
 
 
@@ -81,10 +80,8 @@ def test_each_provider_has_its_row_whatever_the_others_do(cli, releases, tmp_pat
 
 
 def test_a_compiler_that_fails_is_a_row_and_the_flush_can_be_swept(cli, releases, tmp_path):
-    write_versions(tmp_path, COMPILED)
+    write_versions(tmp_path, ONE_CASE)
     flags = [
-        "--case",
-        "small",
         "--provider",
         "default",
         "--env",
@@ -100,13 +97,18 @@ def test_a_compiler_that_fails_is_a_row_and_the_flush_can_be_swept(cli, releases
 
 
 def test_without_a_gpu_it_compares_generated_code_and_says_so(cli, releases, tmp_path):
-    files = write_versions(tmp_path, COMPILED)
-    ran = cli("compare", *files, "--case", "wide", "--target", "cuda:80", "--out", "r.md", "--json")
+    for name in ("before", "after"):
+        script = KERNEL.partition("def cases")[0].format(after=name == "after")
+        launches = "for size in (16, 16384):\n    launch(torch.randn(size, device='cuda'))\n"
+        (tmp_path / f"{name}.py").write_text(script + launches)
+    files = ["--kernel", "before.py", "--kernel", "after.py"]
+    ran = cli("compare", *files, "--case", "16384", "--target", "cuda:80", "--out", "r.md", "--json")
     assert (ran.code, ran.json["timed"]) == (0, False) and "Nothing was timed" in ran.json["summary"]
     assert [(c["case"], c["kind"], c["evidence"], c["ratio"]) for c in ran.json["changes"]] == [
-        ("scale wide", "regression", "codegen", None)
+        ("scale 16384 fp32", "regression", "codegen", None)
     ]
-    assert "not timed" in (tmp_path / "r.pr.md").read_text()
+    description = (tmp_path / "r.pr.md").read_text()
+    assert "not timed" in description and "scale 16 " not in description
     assert "bundle.json" in zipfile.ZipFile(ran.json["bundle"]).namelist()
 
 

@@ -113,3 +113,10 @@ def test_an_untestable_revision_stays_a_suspect():
     (change,) = Verdict(comparison("A", cells)).changes
     assert (change.before, change.suspects) == ("3.4.0", ("3.5.0", "3.6.0"))
     assert Verdict(comparison("A", cells | {"3.6.0": cell(10)})).status == "inconclusive"
+
+
+def test_machines_that_share_no_ratio_are_inconclusive(tmp_path):
+    assert merge(tmp_path, machine("A", 100, 50), machine("B", 20, 11)).status == "none"
+    assert (
+        merge(tmp_path, machine("A", 100, 50), comparison("B", {"3.6.0": cell(9)})).status == "inconclusive"
+    )

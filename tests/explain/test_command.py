@@ -64,30 +64,21 @@ def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases
 
 
 @pytest.mark.triton
-def test_a_reproducer_takes_along_all_that_its_kernel_needs(releases, cli, tmp_path):
-    script = INPUTS / "explain" / "tangled.py"
+def test_a_compile_error_is_placed_and_its_reproducer_takes_along_all_that_it_needs(releases, cli):
+    command = ("explain", "--kernel", INPUTS / "explain" / "tangled.py", "3.9.0", "3.8.0")
 
-    result = cli("explain", "--kernel", script, "3.4.0", "3.5.0", "--case", "gather", "--json").json
+    [case] = cli(*command, "--json").json["cases"]
 
-    [case] = result["cases"]
-    assert (case["swaps"], case["config"]) == ([], "BLOCK=512, num_warps=4, num_stages=3")  # one ptxas
-    text = Path(case["reproducer"]).read_text()  # offered only if it gave both releases' machine code
+    assert (case["symptom"], case["first_differing_stage"], case["fault"]) == ("fails", "ttir", "triton")
+    assert (case["swaps"], case["config"]) == ([], "BLOCK=512, num_warps=4, num_stages=3")
+    assert "'<=' not supported" in case["summary"]
+    text = Path(case["reproducer"]).read_text()  # offered only if it gave one's code and the other's error
     assert "helpers" not in text
     assert "torch.randint(100, 600," in text
     assert text.count("source_memory.as_strided") == 2
-
-
-@pytest.mark.triton
-def test_a_compile_error_is_placed_in_the_front_end(releases, cli, tmp_path):
-    script = INPUTS / "explain" / "broken.py"
-
-    [case, _] = cli("explain", "--kernel", script, "3.2.0", "3.4.0", "--json").json["cases"]
-
-    assert (case["symptom"], case["first_differing_stage"], case["fault"]) == ("fails", "ttir", "triton")
-    assert "'<=' not supported" in case["summary"]
-    assert "tl.flip" in Path(case["issue"]).read_text()
-    refused = cli("explain", "--kernel", script, "3.2.0", "3.4.0", "--case", "miror")
-    assert (refused.code, "Did you mean mirror" in refused.stderr) == (2, True)
+    assert text in Path(case["issue"]).read_text()
+    refused = cli(*command, "--case", "gater")
+    assert (refused.code, "Did you mean gather" in refused.stderr) == (2, True)
 
 
 @pytest.mark.triton

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.explain.support import OLD, binary, failing, finding, launch, option, swap
+from triage.explain.judging import Judge
 from triage.explain.stages import pair_of
 
 GOOD, BAD = binary("good"), binary("bad", registers=66)
@@ -80,3 +81,13 @@ def test_the_config_that_is_compared_is_the_tuners_or_else_the_suspected_one():
     old = launch(*(binary(name, config=name) for name in "abc"))
     new = launch(binary("a", config="a"), binary("B", config="b"), binary("C", stack=200, config="c"))
     assert [pair_of(old, new, tuned)[1].config for tuned in (None, "b", "a")] == ["c", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("tuned", "fault"), [({"a": 96, "b": 140}, "ptxas"), ({"a": 140, "b": 96}, "undecided")]
+)
+def test_swaps_count_only_for_the_config_that_the_tuner_takes(tuned, fault):
+    times = {"good": 96, "bad": 125, "x": 96, "y": 125}
+    judge = finding(GOOD, BAD, swap("bad", binary("x")), swap("good", binary("y")), times=times).judge
+    timing = judge.timings[0].model_copy(update={"configs": {judge.study.good.fingerprint: tuned}})
+    assert Judge(judge.study.model_copy(update={"config": "a"}), [timing], 5).fault(False) == fault

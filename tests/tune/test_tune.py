@@ -8,7 +8,9 @@ import pytest
 
 from triage.probes.bundles import Manifest
 from triage.probes.perf import Results, Timing
-from triage.probes.records import Device, Result
+from triage.probes.records import Device, Recording, Result
+from triage.runs import Run
+from triage.tune.request import RECORDING
 
 pytestmark = pytest.mark.triton
 
@@ -102,6 +104,13 @@ def test_configs_are_compiled_dropped_and_proposed_without_a_gpu_and_judged_afte
     capped = cli(*command, "--autotune", "1", "--no-propose")
     assert len(capped.json["cases"][0]["configs"]) == 1 and "1.25x" in capped.json["notes"][0]
     assert (tmp_path / "gather.py").read_text() == GATHER
+
+    saved = Run(releases / "runs" / ran.json["run"])
+    recording = saved.load(RECORDING, RECORDING, Recording)
+    saved.save(RECORDING, RECORDING, recording.model_copy(update={"launches": []}))  # as if a helper changed
+    changed = cli(*command)
+    assert (changed.json["status"], changed.json["run"] != saved.id) == ("needs-gpu", True)
+    assert cli(*command, "--results", "results.json").code == 2
 
 
 def test_live_tuning_finds_the_wrong_config_and_outlives_the_fatal_one(cli, releases, tmp_path):

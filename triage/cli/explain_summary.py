@@ -41,7 +41,7 @@ def present(run: Run, view: View) -> int:
 
 
 def _say_finding(verdict: Verdict, finding: Finding, written: Written) -> None:
-    case, ranking = finding.study.case, verdict.ranking(finding)
+    case, reproducer, ranking = finding.study.case, finding.study.reproducer, verdict.ranking(finding)
     ways = [
         f"{tried.change} ({f'{tried.microseconds:,.1f} µs' if tried.microseconds else 'not timed'})"
         for tried in finding.workarounds
@@ -51,7 +51,7 @@ def _say_finding(verdict: Verdict, finding: Finding, written: Written) -> None:
         "whose": finding.whose,
         "way round": ", ".join(ways) or ("none found" if finding.judge.symptom and finding.options else None),
         "likeliest": ranking and f"{ranking.top[0].sha[:10]} {ranking.top[0].title}",
-        "reproducer": written.reproducers.get(case),
+        "reproducer": written.reproducers.get(case) or (reproducer and reproducer.checked),
         "bug report": written.issues.get(case),
     }
     say(f"\n{case}: {finding.what}", "red" if finding.judge.symptom else None)

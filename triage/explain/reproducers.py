@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from triage.explain.judging import binary_of
-from triage.explain.records import Reproducer, Revisited, Side, Study
+from triage.explain.records import OTHER, Reproducer, Revisited, Side, Study
 from triage.explain.trials import Trials
 from triage.files import digest, write_atomic
 from triage.probes import codegen, perf
-from triage.probes.records import Binary, Launch, Subject
+from triage.probes.records import Binary, Subject
 from triage.probes.script import run_script
+
+_OF_THE_CODE = {"registers", "stack_bytes", "shared_bytes", "threads"}
 
 
 def check_reproducer(trials: Trials, study: Study, found: Revisited) -> Reproducer:
@@ -23,19 +25,35 @@ def check_reproducer(trials: Trials, study: Study, found: Revisited) -> Reproduc
     path = trials.run.folder / "trials" / digest(text) / "reproducer.py"
     write_atomic(path, text)
     on_gpu = perf.can_time(trials.lab, codegen.choose_target(trials.lab).name)
-    launches: dict[Side, Launch] = {"good": study.good, "bad": study.bad}
-    for side, launch in launches.items():
-        if problem := _problem(trials, side, path, binary_of(launch, study.config), on_gpu):
+    expected: dict[Side, Binary] = {side: binary_of(getattr(study, side), study.config) for side in OTHER}
+    for side, binary in expected.items():
+        if problem := _problem(trials, side, path, binary, on_gpu):
             return Reproducer(
                 checked=f"A reproducer was cut, but under {trials.builds[side].revision} {problem}."
             )
     where = "on the GPU" if on_gpu else "without a GPU"
-    shows = "the same machine code and launch" if study.bad.result.passed else "the same outcome"
     checked = Reproducer(
-        text=text, checked=f"It was run under both revisions {where}, and gave {shows} as the script."
+        text=text, checked=f"It was run under both revisions {where}, and {_shows(*expected.values())}."
     )
     trials.run.save("reproducers", key, checked)
     return checked
+
+
+def _shows(good: Binary, bad: Binary) -> str:
+    if not bad.result.passed:
+        return "gave the same outcome as the script"
+    if good.grid != bad.grid:
+        return (
+            "gave the script's registers and spills. The script's grid differs between them; this has BAD's"
+        )
+    return "gave the same machine code and launch as the script"
+
+
+def is_like(got: Binary, expected: Binary) -> bool:
+    """A persistent kernel's grid may follow its registers, and the fingerprint holds the grid."""
+    if got.grid == expected.grid:
+        return got.fingerprint == expected.fingerprint
+    return got.model_dump(include=_OF_THE_CODE) == expected.model_dump(include=_OF_THE_CODE)
 
 
 def _problem(trials: Trials, side: Side, path: Path, expected: Binary, on_gpu: bool) -> str | None:
@@ -48,7 +66,7 @@ def _problem(trials: Trials, side: Side, path: Path, expected: Binary, on_gpu: b
     got = recording.launches[0].binaries[0]
     if (got.result.outcome, got.result.signature) != (expected.result.outcome, expected.result.signature):
         return f"it ends otherwise than the script: {got.result.signature or 'it compiles'}"
-    if got.fingerprint != expected.fingerprint:
+    if not is_like(got, expected):
         return "it gives other machine code than the script"
     if on_gpu and expected.result.passed:
         with lab.executor.hold_gpu():

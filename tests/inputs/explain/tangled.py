@@ -1,4 +1,7 @@
-"""A kernel that leans on another module, a name clash, a function argument, indices and shared memory."""
+"""A kernel that leans on another module, a name clash, a function argument, indices and shared memory.
+
+Triton 3.4 to 3.8 reject its flip without an axis.
+"""
 
 import helpers
 import torch
@@ -26,7 +29,7 @@ def gather(
     at = tl.arange(0, BLOCK)
     x = tl.load(source + tl.load(places + at, mask=at < n, other=0))
     x = LAST(helpers.scaled(shift(x - tl.sum(x, 0))))
-    tl.store(target + at, x.to(KIND), mask=at < n)
+    tl.store(target + at, tl.flip(x).to(KIND), mask=at < n)
 
 
 memory = torch.randn(4096, device="cuda")
