@@ -69,8 +69,8 @@ def test_each_provider_has_its_row_whatever_the_others_do(cli, releases, tmp_pat
     assert len(rows) == 15 and ran.code == 3
     assert rows["forward", "graded", "after.py"]["end_to_end_us"] > 30_000
     changes = {(c["case"], c["kind"], c["evidence"], c["after"]) for c in ran.json["changes"]}
-    assert ("before forward graded", "regression", "timing", "after.py") in changes
-    assert ("before backward graded", "regression", "outcome", "after.py") in changes
+    assert ("after forward graded", "regression", "timing", "after.py") in changes
+    assert ("after backward graded", "regression", "outcome", "after.py") in changes
     assert any("not checked" in note for note in ran.json["notes"])
     assert "not GPU times" in ran.json["summary"]
     assert len(list(csv.DictReader((tmp_path / "r.csv").open()))) == 15
@@ -99,10 +99,14 @@ def test_a_compiler_that_fails_is_a_row_and_the_flush_can_be_swept(cli, releases
 def test_without_a_gpu_it_compares_generated_code_and_says_so(cli, releases, tmp_path):
     for name in ("before", "after"):
         script = KERNEL.partition("def cases")[0].format(after=name == "after")
-        launches = "for size in (16, 16384):\n    launch(torch.randn(size, device='cuda'))\n"
+        launches = (
+            "import sys\nfor size in (16, int(sys.argv[1])):\n    launch(torch.randn(size, device='cuda'))\n"
+        )
         (tmp_path / f"{name}.py").write_text(script + launches)
     files = ["--kernel", "before.py", "--kernel", "after.py"]
-    ran = cli("compare", *files, "--case", "16384", "--target", "cuda:80", "--out", "r.md", "--json")
+    ran = cli(
+        "compare", *files, "--case", "16384", "--target", "cuda:80", "--out", "r.md", "--json", "--", "16384"
+    )
     assert (ran.code, ran.json["timed"]) == (0, False) and "Nothing was timed" in ran.json["summary"]
     assert [(c["case"], c["kind"], c["evidence"], c["ratio"]) for c in ran.json["changes"]] == [
         ("scale 16384 fp32", "regression", "codegen", None)

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from typing import Annotated
 
@@ -21,7 +22,10 @@ from triage.probes.lab import Lab
 def compare(
     words: Annotated[
         list[str] | None,
-        Argument(metavar="[REV...]", help="Triton revisions; by default `installed`. With --merge, files."),
+        Argument(
+            metavar="[REV...] [-- ARGS...]",
+            help="Revisions (by default `installed`), then a script's arguments. With --merge, files.",
+        ),
     ] = None,
     kernel: Annotated[
         list[str] | None,
@@ -61,10 +65,17 @@ def compare(
         raise BadInput("--merge reads results and measures nothing. Leave out --kernel.")
     if merge:
         raise typer.Exit(present(start_merge(Cache(settings.cache_dir), words or ()), view))
+    names, arguments = _split(words or [])
     wishes = Wishes(
-        kernel or (), words or (), provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
+        kernel or (), names, arguments, provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
     )
     with progress() as shown, Lab(settings, shown, probing.with_ or (), probing.env or ()) as lab:
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
         run = run_compare(lab, revisions, plan(lab, revisions, wishes), handling(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """The words before and after `--`, which Typer drops."""
+    after = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    return words[: len(words) - len(after)], after

@@ -22,6 +22,7 @@ _SHORT_SHA = 10
 class Wishes:
     kernels: Sequence[str]
     revisions: Sequence[str]
+    arguments: Sequence[str] = ()  # of each kernel's file
     providers: Sequence[str] = ()
     passes: Sequence[str] = ()
     cases: Sequence[str] = ()
@@ -57,8 +58,8 @@ class Wishes:
 
 
 def plan(lab: Lab, revisions: Revisions, wishes: Wishes) -> CompareRequest:
-    question = ask(lab, kernel=wishes.kernels[0])
-    subjects = [find_subject(name) for name in dict.fromkeys(wishes.kernels)]
+    question = ask(lab, kernel=wishes.kernels[0], words=wishes.arguments)
+    subjects = [find_subject(name, wishes.arguments) for name in dict.fromkeys(wishes.kernels)]
     if len({subject.has_cases for subject in subjects}) > 1:
         raise BadInput("One --kernel is a kernel file and another a plain script. Give files of one kind.")
     names = list(dict.fromkeys(map(revisions.check, wishes.revisions or [INSTALLED])))

@@ -58,7 +58,7 @@ class Verdict:
 
     def _change(self, row: Row, before: str, after: str, suspects: tuple[str, ...]) -> Change | None:
         old, new = row.cells[before], row.cells[after]
-        case = f"{Path(self.comparison.kernel.split(', ')[0]).stem} {row.name}"
+        case = f"{Path(self.comparison.kernel.split(', ')[-1]).stem} {row.name}"
         span = before, after, suspects
         if old.result.passed != new.result.passed:
             signature = (new if old.result.passed else old).result.signature
