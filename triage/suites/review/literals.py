@@ -105,18 +105,26 @@ class _Evaluator:
         def of(inner: ast.expr) -> Any:
             return self.value(inner, module, names)
 
+        def listed(items: list[ast.expr]) -> list[Any]:
+            found: list[Any] = []
+            for item in items:
+                found += of(item.value) if isinstance(item, ast.Starred) else [of(item)]
+            return found if len(found) <= MAX_ITEMS else _few(found)
+
+        def merged(pairs: Iterable[tuple[ast.expr | str | None, ast.expr]]) -> Names:
+            found: Names = {}
+            for key, item in pairs:  # no key stands for `**`
+                found |= of(item) if key is None else {key if isinstance(key, str) else of(key): of(item)}
+            return found
+
         match node:
             case ast.Call():
-                keys = [ast.Constant(item.arg) if item.arg else None for item in node.keywords]
-                keywords = of(ast.Dict(list(keys), [item.value for item in node.keywords]))
-                return self._call(node.func, of(ast.List(node.args)), keywords, module, names)
+                keywords = merged((item.arg, item.value) for item in node.keywords)
+                return self._call(node.func, listed(node.args), keywords, module, names)
             case ast.Dict():
-                pairs = zip(node.keys, node.values, strict=True)
-                parts = [{of(key): of(item)} if key else dict(of(item)) for key, item in pairs]
-                return {key: item for part in parts for key, item in part.items()}
+                return merged(zip(node.keys, node.values, strict=True))
             case ast.List() | ast.Tuple():
-                runs = [of(item.value) if isinstance(item, ast.Starred) else [of(item)] for item in node.elts]
-                return _few(itertools.chain(*runs))
+                return listed(node.elts)
             case ast.Subscript():
                 return of(node.value)[of(node.slice)]
             case ast.BinOp():

@@ -137,6 +137,8 @@ class Project:
 
     def follow(self, module: Module, path: str) -> tuple[Module, str] | str:
         """Like `lookup`, for a dotted path that `module` imports."""
+        if path.startswith(("triton.", "jax.")):
+            return path
         for _ in range(8):  # imports may go round in a circle
             parent, dot, name = path.rpartition(".")
             file = self._file(module.path.parent, parent + dot) if dot else None
@@ -148,11 +150,7 @@ class Project:
                 break
             module, path = home, home.imports[name]
         name = path.rpartition(".")[2]
-        if (
-            name in _REEXPORTED
-            and not path.startswith("jax.")
-            and not self._file(module.path.parent, f"{path}.")
-        ):
+        if name in _REEXPORTED and not self._file(module.path.parent, f"{path}."):
             return _REEXPORTED[name]
         return path
 

@@ -25,6 +25,7 @@ from triage.suites.review.values import Value, number, passed, remembered, walk
 
 # By the key of a `tl.arange`: the keys of the indices made from it that some mask bounds.
 Bounded = dict[int, set[int]]
+_OPAQUE = ("carried", "unknown")
 _ALLOCATORS = ("empty", "zeros", "new_empty", "new_zeros")
 
 
@@ -53,12 +54,12 @@ def _lacks(access: Value, masked: Bounded, launch: Launch) -> Iterator[tuple[Con
             f"is {abs(shift):g} {'after' if shift > 0 else 'before'} the index that its mask bounds",
         )
     for lane, source in lanes(access.args[0], True).items():
-        if _fits(source, launch):
-            continue
         if any(map(lane.matches, _masked_lanes(access))):
-            if _stays_behind(access, source, launch):
+            if _stays_behind(access, source, launch) and not _fits(source, launch):
                 yield "medium", f"moves by `{source.args[1].text}`, and its mask does not"
-        elif doubt := _doubt(access, source, masked.get(lane.key, set()), launch):
+        elif not _fits(source, launch) and (
+            doubt := _doubt(access, source, masked.get(lane.key, set()), launch)
+        ):
             lack = f"has a mask that leaves out `{source.text}`" if mask_of(access) else "has no mask"
             yield doubt[0], f"{lack}, and {doubt[1]}"
 
@@ -203,16 +204,28 @@ def _either_bound(access: Value) -> Value | None:
 
 def _stays_behind(access: Value, source: Value, launch: Launch) -> bool:
     """Whether the block moves along its axis while its mask does not."""
-    block, mask = source.args[1], list(walk([mask_of(access)]))
-    if passed(block).calls("next_power_of_2") or any(item.op in ("carried", "unknown") for item in mask):
+    block, mask = source.args[1], mask_of(access)
+    if (
+        not mask
+        or passed(block).calls("next_power_of_2")
+        or any(step.op in _OPAQUE for step in _steps(mask).values())
+    ):
         return False
-    steps = [
-        item
-        for item in walk(movers(block, access.args[0]))
-        if item.op == "counter" or item.calls("program_id")
-    ]
-    partial = any(item.op == "counter" for item in steps) or _rounds_up(launch)
-    return bool(steps) and partial and not {item.key for item in steps} & {item.key for item in mask}
+    if _steps(access.args[0]).keys() <= _steps(mask).keys():  # the usual case, and quick to tell
+        return False
+    steps = {key: step for mover in movers(block, access.args[0]) for key, step in _steps(mover).items()}
+    if not steps or steps.keys() & _steps(mask).keys():
+        return False
+    return any(step.op == "counter" for step in steps.values()) or _rounds_up(launch)
+
+
+@remembered
+def _steps(value: Value) -> dict[int, Value]:
+    """What makes it differ between programs or between the rounds of a loop, by key."""
+    if value.op in ("counter", *_OPAQUE) or value.calls("program_id"):
+        return {value.key: value}
+    parts = () if value.op == "param" else value.args
+    return {key: step for part in parts for key, step in _steps(part).items()}
 
 
 def _inclusive_bound(access: Value) -> Value | None:
