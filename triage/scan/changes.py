@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from triage.probes.records import Launch
+from triage.probes.records import Binary, Launch
 from triage.scan.request import Question
 from triage.scan.table import Row
 from triage.search.codegen import Suspicion, suspect
@@ -12,6 +12,7 @@ from triage.search.ratios import Ratio
 from triage.search.scan import Step, steps
 
 PLACES = {"script": "", "compiler": "", "gpu": " on the GPU", "interpreter": " in the interpreter"}
+_FEW_BYTES = 128  # so that the first small spill does not count as endless growth
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Change:
     summary: str
     ratio: Ratio | None = None
     signature: str | None = None
+    growth: float = 1  # of the spills or the occupancy, either way: it orders changes that were not timed
 
 
 @dataclass
@@ -79,13 +81,25 @@ def _add_speed_changes(findings: Findings, row: Row, order: Sequence[str], thres
         if not ratio:
             findings.untimed.append((row.case, step))
             if suspicion:
-                findings.changes.append(Change(row.case, suspicion[0], *_span(step), "codegen", suspicion[1]))
+                growth = _growth(known[step.before].usable[0], known[step.after].usable[0])
+                kind, reason = suspicion
+                findings.changes.append(
+                    Change(row.case, kind, *_span(step), "codegen", reason, growth=growth)
+                )
         elif direction == "unclear":
             findings.unclear.append((row.case, step, ratio))
         elif direction != "same":
             findings.changes.append(_timed_change(row, step, ratio, suspicion))
     if quiet and len(moved) > 1:
         findings.changes += _creep(row, moved, threshold)
+
+
+def _growth(old: Binary, new: Binary) -> float:
+    pairs = (
+        (old.stack_bytes + _FEW_BYTES, new.stack_bytes + _FEW_BYTES),
+        (old.blocks_per_sm, new.blocks_per_sm),
+    )
+    return max(max(pair) / max(min(pair), 1) for pair in pairs)
 
 
 def _timed_change(row: Row, step: Step, ratio: Ratio, suspicion: Suspicion | None) -> Change:

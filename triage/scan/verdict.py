@@ -135,7 +135,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _importance(change: Change) -> tuple[bool, bool, float]:
-    size = max(change.ratio.value, 1 / change.ratio.value) if change.ratio else 1
+    size = max(change.ratio.value, 1 / change.ratio.value) if change.ratio else change.growth
     return change.kind != "regression", change.evidence != "outcome", -size
 
 
