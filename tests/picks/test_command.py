@@ -120,22 +120,31 @@ def test_the_source_is_found_and_a_stale_one_is_noted(project, cli, tmp_path):
 
 def test_a_clone_that_lacks_a_large_file(tmp_path, cli):
     small = {f"small/{number}.txt": "0\n" for number in range(45)}
-    project = Project(tmp_path / "project", small)
+    project = Project(tmp_path / "project", small | {"old.txt": lines("old", 500)})
     project.git("config", "uploadpack.allowFilter", "true")
     project.commit("Change much else", dict.fromkeys(small, "1\n"))
     unread = project.commit("Add and delete", {"large.txt": lines("large", 500), "small/1.txt": None})
     moved = project.commit("Move", {"a.py": None, "moved.py": lines("a") + "more = 1\n"})
     edited = project.edit("Edit what moved", "moved.py", "a_3 = 3", "a_3 = 0")
+    dropped = project.commit("Delete a large file", {"old.txt": None})
     project.switch("release")
     project.commit("A large file of its own", {"own.txt": lines("own", 500)})
     project.switch("main")
     clone = project.clone(tmp_path / "clone", "--bare", "--filter=blob:limit=4k")
     before = _files(clone)
 
-    plan = cli("cherry-pick-plan", "release", unread, edited, "--repo", clone, "--json").json
+    command = ("cherry-pick-plan", "release", unread, edited, dropped, "--repo", clone, "--json")
+    plan = cli(*command).json
 
     # Git cannot look for the renamed file among files that it lacks, so here the rename is needed.
-    assert shas(plan) == [[moved, edited], [unread]]
-    assert plan["groups"][0]["tree"] == project.replay([moved, edited])
-    assert plan["groups"][1]["conflict"]["cause"] == "unreadable"
+    assert shas(plan) == [[moved, edited], [dropped], [unread]]
+    assert plan["tree"] == project.replay([moved, edited, dropped])
+    assert plan["groups"][2]["conflict"]["cause"] == "unreadable"
     assert _files(clone) == before
+    project.git("-C", clone, "config", "user.name", "Committer")
+    project.git("-C", clone, "config", "user.email", "committer@example.invalid")
+    assert [group["applied"] for group in cli(*command, "--apply").json["groups"]] == [
+        "created",
+        "created",
+        None,
+    ]

@@ -3,13 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from triage.errors import BadInput
 from triage.history.commits import encode
-from triage.history.repository import GitError, Repository, run_git
+from triage.history.repository import GitError, GitResult, Repository, run_git
 
 # No file is checked out, so a pick costs what its merge costs.
 _CONFIG = """[core]
@@ -33,12 +33,10 @@ auto = 0
 auto = false
 """
 _SET_ASIDE = re.compile(r"~(?:HEAD|(?:parent of )?[0-9a-f]{40} \(.*\))\Z", re.DOTALL)
-# This remote, which is never reached, lets a tree name blobs that a partial clone lacks.
-_PROMISOR = {
-    "GIT_CONFIG_COUNT": "1",
-    "GIT_CONFIG_KEY_0": "remote.absent.promisor",
-    "GIT_CONFIG_VALUE_0": "true",
-}
+# This remote, which is never reached, lets a tree name blobs that a partial clone lacks. It is given only
+# where it is needed: with it, git reads every object that there is before it gives up on a missing one.
+_PROMISOR = ("-c", "remote.absent.promisor=true")
+_NOT_READ = re.compile("promisor|unable to read|invalid object")
 _KEPT = ("config", "info", "objects", "refs")
 _KEPT_INDEX_BYTES = 24 << 20
 _PICK = ("cherry-pick", "-x", "--mainline=1", "--keep-redundant-commits", "--allow-empty-message")
@@ -92,7 +90,7 @@ class Sandbox:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CONFIG_PARAMETERS": "",  # of `git -c`, where an alias or a hook runs this
-            **_PROMISOR,
+            "GIT_CONFIG_COUNT": "0",
         }
         self._indexes: dict[str, bytes] = {}
 
@@ -101,41 +99,45 @@ class Sandbox:
         """Holds the picked commits, and every object of the user's repository."""
         return Repository(self.git_dir, env=self._env)
 
-    @property
-    def reader(self) -> Repository:
-        """Fails at once on a missing blob. With the remote, git would first read every object there is."""
-        return self.repository.with_env(GIT_CONFIG_COUNT="0")
-
     def cherry_pick(self, base: str, shas: Sequence[str], committer: Committer | None = None) -> Picked:
-        env = self._env | (committer or Committer()).env
+        env, picked = self._env | (committer or Committer()).env, Picked(base)
+        while shas and not picked.stopped_at:
+            picked, count = self._pick_some(picked.head, shas, env)
+            shas = shas[count:]
+        return picked
+
+    def _pick_some(self, base: str, shas: Sequence[str], env: Mapping[str, str]) -> tuple[Picked, int]:
+        """With the number of picks that it made: all, unless one conflicts or the clone lacks a file."""
         # Looking for similar files reads them all. If the clone lacks one, follow only exact renames.
         for options in ((), ("--strategy-option=find-renames=100%",)):
-            self._start_at(base)
-            done = run_git(self._work, *_PICK, *options, *shas, env=env, check=False)
-            head = (self.git_dir / "HEAD").read_text().strip()
+            done, head = self._run_at(base, (*_PICK, *options, *shas), env)
+            if "invalid object" in done.stderr and head == base and not self._brings_missing_file(shas[0]):
+                shas = shas[:1]
+                done, head = self._run_at(base, (*_PROMISOR, *_PICK, *options, *shas), env)
             if done.returncode == 0:
                 self._keep_index(head)
-                return Picked(head)
+                return Picked(head), len(shas)
             stopped = self.git_dir / "CHERRY_PICK_HEAD"
             if stopped.exists() and (paths := self._conflicted_paths()):
-                return Picked(head, stopped.read_text().strip(), paths)
-            if not re.search("promisor|unable to read", done.stderr):
+                return Picked(head, stopped.read_text().strip(), paths), 0
+            if not _NOT_READ.search(done.stderr):
                 raise GitError(f"git cherry-pick failed: {done.stderr.strip()[-600:]}")
-        made = int(self.repository.git("rev-list", "--count", f"{base}..{head}"))
-        return Picked(head, shas[min(made, len(shas) - 1)])
+            if head != base:  # git may have failed only at the summary of a commit that it had made
+                return Picked(head), int(self.repository.git("rev-list", "--count", f"{base}..{head}"))
+        return Picked(base, shas[0]), 0
+
+    def _brings_missing_file(self, sha: str) -> bool:
+        return "\n?" in self.repository.git("rev-list", "--objects", "--missing=print", f"{sha}^!")
 
     def revert(self, base: str, sha: str, committer: Committer | None = None) -> Picked:
         """It stops without `paths` where `base` has nothing of the commit left."""
         env = self._env | (committer or Committer()).env
         env |= {name.replace("COMMITTER", "AUTHOR"): value for name, value in env.items()}
         is_merge = len(self.repository.commits([sha], files=False)[0].parents) > 1
-        self._start_at(base)
-        done = run_git(
-            self._work, "revert", "--no-edit", *["--mainline=1"] * is_merge, sha, env=env, check=False
-        )
+        command = (*_PROMISOR, "revert", "--no-edit", *["--mainline=1"] * is_merge, sha)
+        done, head = self._run_at(base, command, env)
         if done.returncode not in (0, 1):
             raise GitError(f"git revert failed: {done.stderr.strip()[-600:]}")
-        head = (self.git_dir / "HEAD").read_text().strip()
         return Picked(head, sha, self._conflicted_paths()) if done.returncode else Picked(head)
 
     def export(self, heads: Sequence[str], base: str) -> None:
@@ -144,6 +146,12 @@ class Sandbox:
         pack = self.repository.run("pack-objects", "--revs", "--local", "--stdout", "-q", stdin=wanted).stdout
         if int.from_bytes(pack[8:12], "big"):  # its count of objects
             self._origin.run("index-pack", "--stdin", stdin=pack, detached=True)
+
+    def _run_at(self, base: str, command: Sequence[str], env: Mapping[str, str]) -> tuple[GitResult, str]:
+        """How it ended, and at which commit."""
+        self._start_at(base)
+        done = run_git(self._work, *command, env=env, check=False)
+        return done, (self.git_dir / "HEAD").read_text().strip()
 
     def _conflicted_paths(self) -> tuple[str, ...]:
         entries = run_git(self._work, "ls-files", "--unmerged", "-z", env=self._env).text.split("\0")[:-1]

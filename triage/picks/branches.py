@@ -127,7 +127,7 @@ class Brancher:
         if not commits[0].parents or not all(map(self._repository.find, origins)):
             return False
         base, *picks = self._repository.commits([commits[0].parents[0], *origins], files=False)
-        name, email = self._workspace.sandbox.reader.git(
+        name, email = self._workspace.sandbox.repository.git(
             "show", "-s", "--format=%cn%n%ce", commits[0].sha
         ).split("\n")
         return bool(picks) and self._replay(base, picks, (name, email), is_revert) == commits[-1].sha

@@ -43,8 +43,10 @@ class Workspace:
             raise _too_partial(repository)
         self.sandbox = Sandbox(repository, scratch, self.base)
         self.blobs = Blobs(self.sandbox.git_dir)
-        self.history = History(self.sandbox.reader, self.source_sha, self.base)
-        self.own_history = History(self.sandbox.reader, self.base, self.source_sha, names_from=self.history)
+        self.history = History(self.sandbox.repository, self.source_sha, self.base)
+        self.own_history = History(
+            self.sandbox.repository, self.base, self.source_sha, names_from=self.history
+        )
         self._require_contents(filters)
         self.catalog = Catalog(repository, self.history, fork_point)
         self.blame = Blame(self.history, self.blobs)
