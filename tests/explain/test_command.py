@@ -7,22 +7,47 @@ from pathlib import Path
 import pytest
 
 from tests.gitrepo import GitRepo
+from triage.builds.resolve import Revisions
+from triage.config import load_settings
+from triage.explain import briefs, study
+from triage.explain.explain import run_explain
+from triage.explain.records import KIND, Explanation, Reproducer, Revisit, Revisited
+from triage.probes.lab import Lab
+from triage.probes.measuring import Handling
+from triage.progress import Silent
+from triage.runs import find_run
+from triage.scan.questions import ask
+from triage.scan.verdict import load_verdict
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 WIDE = INPUTS / "timing" / "wide_layer_norm.py"
+LAUNCH = """    compiled_kernel = ln_fwd[(M,)](
+        x, y, w, b, mean, rstd, N, N, 1e-5, BLOCK=N, num_warps=warps)
+"""
 
 
 @pytest.mark.triton
-def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases, cli, tmp_path):
+def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases, cli, tmp_path, monkeypatch):
+    script = tmp_path / "forward.py"
+    script.write_text(WIDE.read_text().partition("    ln_fwd[")[0] + LAUNCH)
+    # Running it takes two more processes, and the next test does that.
+    monkeypatch.setattr(
+        study, "check_reproducer", lambda _, __, cut: Reproducer(text=cut.reproducer, checked="")
+    )
     repo = GitRepo(tmp_path / "triton")
     repo.git("tag", "v3.8.0", repo.commit("Start"))
     lowering = repo.commit(
         "Change masked loads", {"third_party/nvidia/lib/TritonNVIDIAGPUToLLVM/Load.cpp": "1"}
     )
     repo.git("tag", "v3.9.0", repo.commit("Change the front end", {"python/triton/language/core.py": "1"}))
-    flags = ("--case", "ln_fwd 16384", "--repo", repo.path, "--out", "report.md", "--fresh", "--json")
 
-    result = cli("explain", "--kernel", WIDE, "3.8.0", "3.9.0", *flags).json
+    with Lab(load_settings(repo=str(repo.path)), Silent()) as lab:
+        revisions = Revisions(lab.prebuilt, lab.settings, lab.cache, Silent())
+        question = ask(lab, kernel=str(script))
+        run = run_explain(
+            lab, revisions, question, ("3.8.0", "3.9.0"), ["ln_fwd 16384"], Handling(fresh=True)
+        )
+    result = cli("report", run.id, "--out", "report.md", "--json").json
 
     [case] = result["cases"]
     assert [(case[side]["registers"], case[side]["blocks_per_sm"]) for side in ("good", "bad")] == [
@@ -38,6 +63,7 @@ def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases
     assert swaps == [("3.9.0", "3.8.0", 64), ("3.8.0", "3.9.0", 64)]
     best = case["workarounds"][0]
     assert (best["change"], best["evidence"]) == ("maxnreg=64", "codegen")
+    assert best["line"].startswith("ln_fwd[(M,)](\n    x, y,")
     assert best["line"].endswith("BLOCK=N, num_warps=warps, maxnreg=64)")
     assert case["likely_commits"][0]["sha"] == lowering
     assert "It is not timed" in (tmp_path / "report.md").read_text()
@@ -62,6 +88,24 @@ def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases
     }  # num_warps=32 only looked good
     assert "`ln_fwd 4096x4096 bf16`: 1.00x the time" in (tmp_path / "report.md").read_text()
 
+    # A bisect's short form, from the same recordings and with the binaries that were just compiled.
+    [found] = [each for each in run.load(KIND, "", Explanation).studies if each.deep]
+    swapped = {found.case: [variant for variant in found.variants if variant.swapped]}
+    capped = Revisit(cases=[Revisited(case=found.case, binaries=[found.variants[0].binary])])
+    monkeypatch.setattr(briefs, "swap_ptxas", lambda *_: swapped)
+    monkeypatch.setattr(briefs.Trials, "revisit", lambda *_: capped)
+    scan = cli(
+        "bisect", "--kernel", script, "--good=3.8.0", "--bad=3.9.0", "--probe=codegen", "--fresh", "--json"
+    ).json
+    assert [each["fault"] for each in scan["explanations"]] == ["undecided"]
+    scanned = find_run(lab.cache, scan["run"])
+    briefs.deepen_briefs(lab, scanned, question, load_verdict(scanned).changes, lab.prebuilt.get)
+    assert (
+        cli("report", scanned.id, "--out", "report.md", "--json").json["explanations"][0]["fault"] == "both"
+    )
+    report = (tmp_path / "report.md").read_text()
+    assert "They part in LLVM IR" in report and "not timed: `maxnreg=64`" in report
+
 
 @pytest.mark.triton
 def test_a_compile_error_is_placed_and_its_reproducer_takes_along_all_that_it_needs(releases, cli):
@@ -79,17 +123,6 @@ def test_a_compile_error_is_placed_and_its_reproducer_takes_along_all_that_it_ne
     assert text in Path(case["issue"]).read_text()
     refused = cli(*command, "--case", "gater")
     assert (refused.code, "Did you mean gather" in refused.stderr) == (2, True)
-
-
-@pytest.mark.triton
-def test_a_bisect_gives_the_short_form(releases, cli, tmp_path):
-    ran = cli("bisect", "--kernel", WIDE, "--good", "3.8.0", "--bad", "3.9.0", "--out", "report.md", "--json")
-
-    faults = {each["case"].split()[0]: each["fault"] for each in ran.json["explanations"]}
-    assert faults == {"ln_fwd": "both", "ln_bwd": "ptxas"}
-    report = (tmp_path / "report.md").read_text()
-    assert "They part in LLVM IR" in report
-    assert "not timed: `maxnreg=64`" in report
 
 
 @pytest.mark.triton

@@ -51,7 +51,7 @@ class _Revisit(Recorder):
             compile_with(dataclasses.replace(call, kwargs=call.kwargs | options))[1]
             for options in want["variants"]
         ]
-        found = {"case": want["case"], "binaries": binaries, "site": launch_site(call)}
+        found = {"case": want["case"], "binaries": binaries, "site": _site(call)}
         if want["reproduce"]:
             found |= write_reproducer(call, _grid(call), self._tape, known, want["reproduce"])
         self._channel.emit("revisited", found)
@@ -62,7 +62,7 @@ def _grid(call: Call) -> list[int]:
     return [int(size) for size in (call.grid(bound) if callable(call.grid) else call.grid)]
 
 
-def launch_site(call: Call) -> Json | None:
+def _site(call: Call) -> Json | None:
     """Where the script launches the kernel, and the text of that call."""
     frames = [frame for frame in traceback.extract_stack() if is_the_scripts(frame.filename)]
     if not frames:
