@@ -280,6 +280,20 @@ def test_compiler_crash_or_error_costs_one_case(record, write):
     assert results[1].signature == "LLVM ERROR: no way"
 
 
+def test_an_autotuner_steps_over_a_failed_assertion_but_not_over_any_error(record, write):
+    path = write("""
+        @triton.jit
+        def fill(x, N: tl.constexpr):
+            tl.static_assert(N < 64)
+            tl.store(x + tl.arange(0, N), 1.0)
+
+        for size in (64, 17):
+            tuned = triton.autotune([triton.Config({"N": 16}), triton.Config({"N": size})], key=[])(fill)
+            tuned[(1,)](torch.ones(size, device="cuda"))
+    """)
+    assert [launch.result.outcome for launch in record(path).launches] == ["pass", "fail"]
+
+
 def test_kernel_from_warmup_is_recorded(record, write):
     path = write("""
         x = torch.ones(16, device="cuda")

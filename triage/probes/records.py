@@ -55,6 +55,7 @@ class Binary(Record):
 
     config: str = ""
     result: Result = Result()
+    ends_tuning: bool = False  # its error is not one that an autotuner steps over
     fingerprint: str = ""  # of the machine code and the launch
     registers: int = 0
     stack_bytes: int = 0  # a thread's local memory, which is where registers spill to
@@ -88,9 +89,9 @@ class Launch(Record):
 
     @property
     def result(self) -> Result:
-        """An autotuner steps over configs that do not fit, but a crash of the compiler ends it."""
-        crashed = [binary.result for binary in self.binaries if binary.result.outcome == "crash"]
-        return crashed[0] if crashed else Result() if self.usable else self.binaries[0].result
+        """An autotuner steps over configs that do not fit, but any other error ends it."""
+        fatal = [each.result for each in self.binaries if each.ends_tuning or each.result.outcome == "crash"]
+        return fatal[0] if fatal else Result() if self.usable else self.binaries[0].result
 
     @property
     def unplayable(self) -> str | None:

@@ -153,7 +153,8 @@ class Recorder:
             if "ld.lld" in str(error):
                 reason = "this release needs ld.lld for AMD targets: install lld or set TRITON_HIP_LLD_PATH"
                 return None, {"result": untestable(reason)}
-            return None, {"result": failed(error, self._channel.step_log())}
+            result = failed(error, self._channel.step_log())
+            return None, {"result": result, "ends_tuning": not versions.tuner_steps_over(error)}
         _load_nothing(kernel)  # a script may print the registers of the kernel that it launched
         binary = binaries.describe(call.function, kernel, bound, grid, self._target, self._blobs)
         return kernel, binary | (

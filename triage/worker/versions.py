@@ -99,6 +99,11 @@ def autotune_configs(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
 
 
+def tuner_steps_over(error: Exception) -> bool:
+    """Before PTXASError came, in 3.3, an error of ptxas ended the tuning too."""
+    return type(error).__name__ in ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
+
+
 def config_label(config: Any) -> str:
     """The same text in every release."""
     options = {"num_warps": config.num_warps, "num_stages": config.num_stages}
