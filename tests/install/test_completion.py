@@ -18,7 +18,12 @@ echo "${COMPREPLY[@]}"
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("triage che", "cherry-pick-plan"), ("triage bisect --exe", "--executor"), ("triage cache pr", "prune")],
+    [
+        ("triage che", "cherry-pick-plan"),
+        ("triage bisect --exe", "--executor"),
+        ("triage cache pr", "prune"),
+        ("triage tune --kernel lay", "layer_norm"),
+    ],
 )
 def test_bash_completes(tmp_path, typed, offered):
     env = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

@@ -5,6 +5,19 @@ from typing import Annotated
 
 from typer import Option
 
+from triage.files import shipped
+from triage.targets import TARGETS
+
+
+def kernel_names() -> list[str]:
+    """Where none fits what was typed, the shell offers files."""
+    return [path.stem for path in shipped("kernels").glob("*.py")]
+
+
+def target_names() -> list[str]:
+    return list(TARGETS)
+
+
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 Out = Annotated[Path | None, Option("--out", metavar="FILE", help="Write the Markdown report here.")]
 Config = Annotated[
@@ -33,7 +46,9 @@ Executor = Annotated[
 Target = Annotated[
     str | None,
     Option(
-        "--target", help="GPU to compile for, such as cuda:90 or hip:gfx942. Default: this GPU, or cuda:90."
+        "--target",
+        autocompletion=target_names,
+        help="GPU to compile for, such as cuda:90 or hip:gfx942. Default: this GPU, or cuda:90.",
     ),
 ]
 Offline = Annotated[bool | None, Option("--offline", help="Use only what is in the cache.")]
@@ -71,6 +86,7 @@ Kernel = Annotated[
         "--kernel",
         metavar="NAME|FILE",
         help="A built-in kernel, a kernel file, or a script that launches kernels.",
+        autocompletion=kernel_names,
     ),
 ]
 Bundle = Annotated[Path | None, Option("--bundle", metavar="FILE", help="Write the bundle for a GPU here.")]

@@ -1,6 +1,5 @@
 """What a comparison is asked, and what it measures. A `Comparison` is the file that machines exchange."""
 
-import shlex
 import statistics
 from typing import Annotated, Literal
 
@@ -45,7 +44,7 @@ class CompareRequest(ScanRequest):
 
     @property
     def command(self) -> str:
-        return shlex.join(["triage", KIND, *shlex.split(self.question.command_line(*self.typed))[2:]])
+        return self.question.command_line(*self.typed, command=KIND)
 
 
 class Cell(Record):

@@ -1,6 +1,5 @@
 """What a saved explanation says."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -156,8 +155,7 @@ def explain_command(question: Question, *words: str) -> str:
         "live": False,
         "repeat": 1,
     }
-    line = question.model_copy(update=of_bisect_only).command_line(*words)
-    return shlex.join(["triage", "explain", *shlex.split(line)[2:]])
+    return question.model_copy(update=of_bisect_only).command_line(*words, command="explain")
 
 
 def case_json(finding: Finding) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Question(Record):
     def wants(self, probe: Probe) -> bool:
         return self.subject is not None and (not self.probes or probe in self.probes)
 
-    def command_line(self, *revisions: str) -> str:
+    def command_line(self, *revisions: str, command: str = "bisect") -> str:
         """The command that repeats the run, given the flags that name its revisions."""
         flags = [f"--probe={probe}" for probe in self.probes]
         flags += [f"--target={self.target}", f"--threshold={self.threshold:g}"] if self.subject else []
@@ -68,7 +68,7 @@ class Question(Record):
         flags += [f"--with={requirement}" for requirement in self.environment.requirements]
         flags += [f"--env={variable}" for variable in self.environment.variables]
         split = self.typed.index("--") if "--" in self.typed else len(self.typed)
-        return shlex.join(["triage", "bisect", *self.typed[:split], *revisions, *flags, *self.typed[split:]])
+        return shlex.join(["triage", command, *self.typed[:split], *revisions, *flags, *self.typed[split:]])
 
 
 class ScanRequest(Record):

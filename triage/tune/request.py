@@ -1,6 +1,5 @@
 """What a tuning was asked to do."""
 
-import shlex
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -37,8 +36,7 @@ class TuneRequest(Record):
     @property
     def command(self) -> str:
         flags = [f"--case={text}" for text in self.cases] + ([] if self.proposing else ["--no-propose"])
-        words = shlex.split(self.question.command_line(f"--revision={self.revision}", *flags))
-        return shlex.join(["triage", KIND, *words[2:]])
+        return self.question.command_line(f"--revision={self.revision}", *flags, command=KIND)
 
     def launches(self, recording: Recording) -> list[Launch]:
         """Those that are to be tuned."""
