@@ -207,6 +207,8 @@ def test_a_number_that_a_script_prints_goes_into_the_table(toy, plan, cli, tmp_p
 
     assert group["status"] == "verified"
     assert "| 150 | 100 | 0.67x |" in group["body"]
+    [saved] = cli("report", group["verification"]["run"], "--json").json["groups"]
+    assert (saved["status"], saved["table"]) == ("verified", group["verification"]["table"])
 
 
 def test_bad_input_is_refused_before_any_build(cli, toy, bisect):

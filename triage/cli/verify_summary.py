@@ -8,20 +8,20 @@ from triage.reports.render import render
 from triage.runs import Run
 from triage.scan import observe
 from triage.verify.judge import Comparison
-from triage.verify.records import Verified, VerifyRequest
+from triage.verify.records import Verified, VerifyRequest, load_numbers
 
 
 def present(run: Run, view: View) -> int:
     request, results = run.request(VerifyRequest), load_results(run)
     seen = {each.revision: each for each in run.load_all(observe.KIND, observe.Observed)}
-    groups = [
-        (
-            group,
-            Comparison(request.check.question, seen[request.base], seen[group.tree], results, group.expected),
-        )
-        for group in run.load_all("groups", Verified)
-        if seen.keys() >= {request.base, group.tree}
-    ]
+
+    def compare(group: Verified) -> Comparison:
+        check, numbers = request.check, load_numbers(run, request.base, group.tree)
+        before, after = seen[request.base], seen[group.tree]
+        return Comparison(check.question, before, after, results, group.expected, check.metric, numbers)
+
+    saved = run.load_all("groups", Verified)
+    groups = [(group, compare(group)) for group in saved if seen.keys() >= {request.base, group.tree}]
     report = view.out or run.folder / "report.md"
     text = render("picks/verified.md.j2", view.templates, request=request, groups=groups)
     write_atomic(report, text)

@@ -17,7 +17,7 @@ from triage.probes.records import Result
 from triage.runs import Run
 from triage.scan import observe
 from triage.scan.observe import Observed
-from triage.verify.records import VerifyRequest
+from triage.verify.records import SAMPLED, VerifyRequest, load_numbers
 
 _WAYS = {
     "source": "a wheel from its sources",
@@ -129,5 +129,5 @@ class Bench:
         def sampled() -> Sampled:
             return Sampled(order=0, samples=dict(self.lab.executor.together(sample, commands=6)))
 
-        samples = self.run.observe("sampled", " ".join(trees), Sampled, sampled).samples
-        return (samples[trees[0]], samples[trees[1]]) if all(samples.values()) else None
+        self.run.observe(SAMPLED, " ".join(trees), Sampled, sampled)
+        return load_numbers(self.run, *trees)

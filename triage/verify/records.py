@@ -1,11 +1,12 @@
 """What `--verify` stores. A machine that only replays its bundle reads these, without git."""
 
-from triage.bisect.commits.records import Metric
-from triage.runs import Record
+from triage.bisect.commits.records import Metric, Sampled
+from triage.runs import Record, Run
 from triage.scan.request import Question
 from triage.verify.judge import Expectation
 
 KIND = "verify"
+SAMPLED = "sampled"
 
 
 class Check(Record):
@@ -30,3 +31,9 @@ class Verified(Record):
     title: str
     tree: str
     expected: Expectation | None = None
+
+
+def load_numbers(run: Run, before: str, after: str) -> tuple[list[float], list[float]] | None:
+    """What the script printed under two trees, if it printed a number under both."""
+    found = run.load(SAMPLED, f"{before} {after}", Sampled)
+    return (found.samples[before], found.samples[after]) if found and all(found.samples.values()) else None
