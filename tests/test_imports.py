@@ -100,6 +100,20 @@ def faults_of(module, tree, modules):
         yield "prints"
 
 
+def package_cycles(trees):
+    """Two parts of one layer must not need each other."""
+    needs = {}
+    for module, tree in trees.items():
+        part = module.partition(".")[0]
+        own = imported(ast.walk(tree), trees)[0]
+        needs.setdefault(part, set()).update({name.partition(".")[0] for name in own} - {part})
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        return [f"a cycle of parts: {' <- '.join(error.args[1])}"]
+    return []
+
+
 def faults(sources):
     trees = {module: ast.parse(text) for module, text in sources.items()}
     found = [
@@ -113,6 +127,7 @@ def faults(sources):
         )
     except graphlib.CycleError as error:
         return [*found, f"a cycle: {' <- '.join(error.args[1])}"]
+    found += package_cycles(trees)
     heavy = set()
     for module in (module for module in order if module in at_top):
         own, others = at_top[module]
@@ -137,6 +152,7 @@ def test_imports_go_one_way():
         ({"picks.a": "print(1)"}, "prints"),
         ({"probes.a": "import triage.worker.b", "worker.b": "import triton"}, "probes.a loads torch"),
         ({"tune.a": "from triage.tune import b", "tune.b": "from triage.tune.a import x"}, "a cycle"),
+        ({"tune.a": "import triage.explain.b", "explain.c": "import triage.tune.d"}, "a cycle of parts"),
         ({"new": ""}, "is in no layer"),
     ],
 )
