@@ -4,6 +4,15 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import typer.main
+
+from triage.builds.source.recipe import BuildTable
+from triage.cli.main import build_app
+from triage.config import load_settings
+from triage.executors.slurm.resources import SlurmTable
+from triage.picks.settings import PickSettings
+from triage.suites.review.selection import ReviewTable
+from triage.suites.sweep.plan import SweepTable
 
 STORED = Path(__file__).parent / "stored/v1"
 
@@ -31,3 +40,20 @@ def test_bundle_and_results_open(cli):
         "report", STORED / "bisect-bundle.zip", "--results", STORED / "bisect-bundle.results.json", "--json"
     )
     assert ran.json["summary"] == "3 regressions and 2 fixes from 3.0.0 to 3.9.0."
+
+
+def test_settings_open():
+    settings = load_settings(STORED / "triage.toml")
+    assert (settings.threshold, settings.cache_cap, settings.autotune) == (3, 20 << 30, "full")
+    assert settings.table("build", BuildTable).flags == ("-g0",)
+    assert settings.table("picks", PickSettings).branch_prefix == "backport"
+    assert settings.table("sweep", SweepTable).sizes == {"gemm": {"NI": 16}}
+    assert settings.table("review", ReviewTable).min_confidence == "high"
+    assert settings.table("slurm", SlurmTable).build_memory == 64 << 30
+
+
+def test_no_command_or_flag_is_gone():
+    commands = typer.main.get_command(build_app([])).commands
+    for name, *flags in map(str.split, (STORED / "flags.txt").read_text().splitlines()):
+        offered = {flag for each in commands[name].params for flag in (*each.opts, *each.secondary_opts)}
+        assert set(flags) - offered == set(), name

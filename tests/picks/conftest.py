@@ -1,6 +1,6 @@
 import pytest
 
-from tests.picks.support import Project, cli  # noqa: F401
+from tests.picks.support import Project
 
 
 @pytest.fixture

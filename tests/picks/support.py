@@ -1,14 +1,9 @@
 """A small project with a release branch, and a plan made in this process."""
 
-import signal
-import sys
 
-import pytest
 
-from tests.conftest import Ran
 from tests.gitrepo import GitRepo
 from triage.cache import Cache
-from triage.cli.main import main
 from triage.history.repository import Repository
 from triage.picks import describe, picklist
 from triage.picks.job import Job
@@ -17,22 +12,6 @@ from triage.picks.settings import PickSettings
 from triage.picks.sources import Listings
 from triage.picks.workspace import open_workspace
 from triage.progress import Silent
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """The real command, in this process: to start one costs more than a plan."""
-
-    def run(*arguments, cwd=tmp_path):
-        monkeypatch.setattr(sys, "argv", ["triage", *map(str, arguments)])
-        monkeypatch.chdir(cwd)
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return Ran(ended.value.code, *capsys.readouterr())
-
-    handler = signal.getsignal(signal.SIGTERM)
-    yield run
-    signal.signal(signal.SIGTERM, handler)
 
 
 def lines(name, count=40):

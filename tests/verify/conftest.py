@@ -1,1 +1,0 @@
-from tests.picks.support import cli  # noqa: F401
