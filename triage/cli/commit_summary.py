@@ -31,8 +31,8 @@ def present(run: Run, view: View) -> int:
         places = ("On a GPU: ", "Then here: ") if verdict.bundle else ("To go on: ",)
         for place, command in zip(places, verdict.next_steps(view.bundle), strict=False):
             say(place + command)
-    lacks_a_fix = any(f.change.kind == "fix" and f.missing_from for f in verdict.findings)
-    regressed = lacks_a_fix or any(change.kind == "regression" for change in verdict.changes)
+    is_worse = any(stretch.lead.rising for stretch in verdict.state.found)  # also for want of a fix
+    regressed = is_worse or any(change.kind == "regression" for change in verdict.changes)
     return view.exit_status(answered=verdict.status in ("found", "none"), findings=regressed)
 
 

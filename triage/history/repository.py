@@ -90,6 +90,10 @@ class Repository:
         """What to give to `git clone`, or to `git -C`."""
         return self.work_tree or self.git_dir
 
+    def git_path(self, name: str) -> Path:
+        """Such as "objects", which a linked work tree shares with the main one."""
+        return Path(self.git("rev-parse", "--path-format=absolute", "--git-path", name))
+
     def with_env(self, **variables: str) -> "Repository":
         return replace(self, env={**self.env, **variables})
 

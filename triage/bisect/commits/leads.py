@@ -18,7 +18,10 @@ from triage.search.ratios import Ratio
 from triage.search.speeds import Speeds, Timings
 from triage.search.tallies import Tally, read_tallies, runs_to_confirm
 
-_NUMBER = re.compile(r"(?<!exit status )(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?![\w.])")
+_NUMBER = re.compile(
+    r"\b(?:git|g)?(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]{4,})*\b"  # a sha or an id
+    r"|(?<!exit status )(?<![\w.])[-+]?\d+(?:\.\d+)*(?:\.(?=\S))?(?:e[-+]?\d+)?"
+)
 
 
 class Figures(NamedTuple):
@@ -78,6 +81,11 @@ class Outcomes:
         wanted = kinds.most_common(1)[0][0]
         other = {"outcome": "untestable"}
         return [r.model_copy(update=other) if r.failed and failure_kind(r) != wanted else r for r in results]
+
+    def other_failures(self, commits: Sequence[str]) -> list[Result]:
+        """Of those commits that fail only in ways that are not followed."""
+        hidden = (sha for sha in commits if all(r.outcome == "untestable" for r in self.judged(sha)))
+        return [result for sha in hidden for result in self.results.get(sha, ()) if result.failed]
 
     def read(self, route: Route) -> Reading:
         tallies = self._tallies(route)

@@ -48,7 +48,8 @@ class Step(Record):
     forward: bool = True
     is_merge: bool = False
     moves_pin: bool = False
-    twin: int | None = None  # the position at which the other branch got the same change
+    # Where the route undoes this step: with the commit's revert, or with its copy on the other branch.
+    twin: int | None = None
     weight: float = 0
     rebuild: float = 0
 
@@ -63,7 +64,8 @@ class Route(Record):
         return len(self.steps)
 
     def tail(self, start: int) -> "Route":
-        return Route(shas=self.shas[start:], steps=self.steps[start:])
+        steps = [s.model_copy(update={"twin": s.twin - start}) if s.twin else s for s in self.steps[start:]]
+        return Route(shas=self.shas[start:], steps=steps)
 
 
 class Routes(Record):

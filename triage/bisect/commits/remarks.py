@@ -8,6 +8,7 @@ from triage.bisect.commits.records import Span, Story
 from triage.bisect.commits.survey import Stretch, Survey
 from triage.reports.text import counted
 from triage.scan.changes import Change
+from triage.scan.verdict import _NEVER_STARTED
 from triage.search.brackets import Ends
 
 _MOST_NAMED = 3
@@ -56,9 +57,19 @@ def _weightiest(state: Survey, span: Span) -> tuple[Lead, Ends] | None:
 def ends_are_clear(journal: Journal, state: Survey) -> bool:
     verdicts = [_weightiest(state, span) for span in journal.request.spans]
     return all(
-        v and v[1] in ("same", "opposite") and not _is_untimed(journal, v[0], s)
+        v
+        and v[1] in ("same", "opposite")
+        and not _is_untimed(journal, v[0], s)
+        and not _never_starts(v[0], s)
         for v, s in zip(verdicts, journal.request.spans, strict=True)
     )
+
+
+def _never_starts(lead: Lead, span: Span) -> bool:
+    ends = (
+        [r for sha in (span.start, span.end) for r in lead.judged(sha)] if isinstance(lead, Outcomes) else []
+    )
+    return bool(ends) and all(_NEVER_STARTED.search(result.signature or "") for result in ends)
 
 
 def _is_untimed(journal: Journal, lead: Lead, span: Span) -> bool:
@@ -74,9 +85,8 @@ def on_ends(journal: Journal, state: Survey, span: Span) -> str:
     for sha, name in names.items():
         if (tested := journal.tested.get(sha)) and not tested.origin:
             log = f" Its log is {tested.log}." if tested.log else ""
-            return (
-                f"Inconclusive: {name} {tested.error}.{log} Mend the [build] settings, or name another end."
-            )
+            error = str(tested.error).rstrip(".")
+            return f"Inconclusive: {name} {error}.{log} Mend the [build] settings, or name another end."
     both = f"{span.names[0]} and {span.names[1]}"
     if not (weightiest := _weightiest(state, span)):
         return f"Inconclusive: {both} have no case in common."
@@ -88,8 +98,11 @@ def on_ends(journal: Journal, state: Survey, span: Span) -> str:
         step = "Raise --repeat." if lead.evidence == "outcome" else "Raise --budget, or lower --threshold."
         return f"Inconclusive: it is not clear whether {both} differ ({seen}). {step}"
     if ends == "opposite":
-        wanted, other = ("regression", "fix") if lead.rising else ("fix", "regression")
-        return f"No {wanted}: {both} differ the other way ({seen}). `--find {other}` follows that."
+        regression = f"--find regression --good {span.names[0]} --bad {span.names[1]}"
+        wanted, flags = ("regression", "--find fix") if lead.rising else ("fix", regression)
+        return f"No {wanted}: {both} differ the other way ({seen}). `{flags}` follows that."
+    if _never_starts(lead, span):
+        return f"Inconclusive: it starts under neither of {both} ({seen}). Mend the script, or see --python."
     if _is_untimed(journal, lead, span):
         return f"Inconclusive: the generated code of {both} differs, and cannot be replayed to time it."
     flaky = " If the failure comes only now and then, use --repeat." if seen == "both pass" else ""
@@ -113,8 +126,8 @@ def _why_untestable(journal: Journal, lead: Lead, names: Mapping[str, str]) -> s
             if any(result.outcome != "untestable" for result in judged):
                 continue
             if lead.results[sha][0].failed:
-                step = "--match does not fit it" if journal.question.match else "--any-failure would count it"
-                return f"{name} fails in another way ({judged[0].signature}); {step}."
+                step = "Widen --match, or name" if journal.question.match else "Name"
+                return f"{name} fails in another way ({judged[0].signature}). {step} another end."
             return f"{name} is untestable: {judged[0].signature}."
         if reasons := [result for result in journal.tested[sha].runs if not result.passed]:
             return f"{name} is untestable: {reasons[0].signature}."
@@ -130,19 +143,25 @@ def _why_untestable(journal: Journal, lead: Lead, names: Mapping[str, str]) -> s
 
 
 def on_finding(journal: Journal, stretch: Stretch, change: Change) -> Iterator[str]:
-    step, (start, end) = stretch.route.steps[stretch.bracket.low], stretch.span.names
+    step, (start, end) = stretch.steps[0], stretch.span.names
     turn = stretch.route.turn
     if turn and stretch.bracket.low < turn < stretch.bracket.high:
         yield f"The merge base is untestable, so the suspects are of both {start} and {end}."
-    elif stretch.remark == "twin-fails" and step.twin is not None:
-        copy = stretch.route.shas[step.twin][:10]
+    elif stretch.twin and step.forward:
+        revert = stretch.route.shas[stretch.twin][:10]
+        yield f"{revert} reverts {step.commit[:10]} before {end}, so another commit may have the same effect."
+    elif stretch.twin:
+        copy = stretch.route.shas[stretch.twin][:10]
         yield f"It is on the branch of {start}. {end} has a copy, {copy}, which does not act alike there."
     elif not step.forward:
         yield f"This {change.kind} on the branch of {start} never reached {end}."
-    if stretch.remark == "merge-itself":
+    if stretch.is_merge_itself:
         yield "It is the merge itself: none of the commits that it merged shows the change alone."
     if untried := [sha for sha in change.suspects if sha not in journal.tested]:
-        yield f"{counted(len(untried), 'suspect')} within the untestable run were not tried."
+        yield f"Not tried: {counted(len(untried), 'suspect')}, merged or within a long untestable run."
+    if isinstance(lead := stretch.lead, Outcomes) and (unlike := lead.other_failures(change.suspects)):
+        flag = "A wider --match" if journal.question.match else "--any-failure"
+        yield f"Other failures hide it, such as `{unlike[0].signature}`. {flag} would count them."
     for side in (journal.tested[sha] for sha in stretch.ends):
         if side.error:
             yield f"{side.commit[:10]} {side.error}. It was judged by a {side.origin} build."

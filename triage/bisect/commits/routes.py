@@ -21,35 +21,52 @@ def routes_into_merge(
 
 
 def _route(row: Row, target: str, merge: str = "") -> Route:
-    turn = None if merge else row.turn
-    arrivals = {
-        mark: position
-        for position, link in enumerate(row.links, 1)
-        if turn and link.forward and link.commit
-        for mark in _marks(link.commit)
-    }
-    steps = [_step(link, target, merge, {} if link.forward else arrivals) for link in row.links]
-    return Route(shas=list(row.shas), steps=steps, turn=turn)
+    twins = {} if merge else _twins(row)
+    steps = [_step(link, target, merge, twins.get(position)) for position, link in enumerate(row.links, 1)]
+    return Route(shas=list(row.shas), steps=steps, turn=None if merge else row.turn)
 
 
-def _step(link: Link, target: str, merge: str, arrivals: dict[str, int]) -> Step:
+def _step(link: Link, target: str, merge: str, twin: int | None) -> Step:
     commit = link.commit
     if commit is None:
         return Step(commit=merge, forward=link.forward, rebuild=1)
     return Step(
         commit=commit.sha,
         forward=link.forward,
-        is_merge=len(commit.parents) > 1,
+        is_merge=len(commit.parents) > 1 and commit.sha != merge,
         moves_pin=touches_pins(commit.files),
-        twin=next((arrivals[mark] for mark in _marks(commit) if mark in arrivals), None)
-        if arrivals
-        else None,
+        twin=twin,
         weight=areas.suspicion(commit.files, target, commit.title),
         rebuild=areas.rebuild_share(commit.files),
     )
 
 
-def _marks(commit: Commit) -> list[str]:
-    """What a commit shares with its cherry-picks, the firmest first."""
+def _twins(row: Row) -> dict[int, int]:
+    """For the step into a position, the next position at which the row undoes it."""
+    reverts: dict[object, int] = {}
+    copies: dict[object, int] = {}
+    twins, has_diverged = {}, bool(row.turn)
+    for position, link in reversed(list(enumerate(row.links, 1))):
+        if commit := link.commit:
+            marks = _marks(commit) if has_diverged else []
+            names, later = (
+                ([commit.sha[:7], commit.pr, commit.title], reverts) if link.forward else (marks, copies)
+            )
+            if twin := next((later[name] for name in names if name and name in later), None):
+                twins[position] = twin
+            if link.forward:
+                reverts |= dict.fromkeys(_reverted(commit), position)
+                copies |= dict.fromkeys(marks, position)
+    return twins
+
+
+def _reverted(commit: Commit) -> list[object]:
+    named, title = messages.revert_targets(commit)
+    return [*(sha[:7] for sha in named.shas), *named.numbers, title]
+
+
+def _marks(commit: Commit) -> list[object]:
+    """What a commit shares with its cherry-picks, the firmest first. A title alone may be a common one."""
     shas = [sha[:7] for sha in (*messages.picked_from(commit.message), commit.sha)]
-    return [*shas, *filter(None, [messages.bare_title(commit.title)])]
+    title = messages.bare_title(commit.title)
+    return [*shas, *((title, path.rpartition("/")[2]) for path in commit.files if title)]

@@ -19,6 +19,7 @@ from triage.probes import perf
 from triage.probes.bundles import BUNDLE_NAME, write_bundle
 from triage.probes.lab import Lab
 from triage.process import in_parallel
+from triage.reports.text import counted
 from triage.runs import Run
 from triage.search.brackets import Bracket
 from triage.search.choice import Terrain, choose, is_exhausted
@@ -34,7 +35,7 @@ class CommitSearch:
         self._journal = Journal(run)
         self._bench = Bench(lab, self._journal, repository, builder, retry=tactics.retry_builds)
         self._builders = builder.recipe.table.builders
-        self._terrains: dict[tuple[str, str, bool], Terrain] = {}
+        self._terrains: dict[tuple[tuple[str, ...], bool], Terrain] = {}
         self._jobs: Counter[str] = Counter()
 
     def run(self) -> None:
@@ -127,8 +128,9 @@ class CommitSearch:
         cold = max((tested.seconds for tested in self._journal.tested.values()), default=0)
         seconds = cold * terrain.cost_left(stretch.bracket) / math.log2(self._builders + 1)
         time = f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+        building = f" and {time} of building" if seconds >= 1 else ""
         ends = "..".join(sha[:10] for sha in stretch.ends)
-        return f"{high - low} commits left in {ends}: about {tests} more tests and {time} of building"
+        return f"{high - low} commits left in {ends}: about {counted(tests, 'more test')}{building}"
 
     def _confirm(self, state: Survey) -> None:
         journal = self._journal
@@ -167,7 +169,7 @@ class CommitSearch:
 
     def _terrain(self, route: Route) -> Terrain:
         exact = bool(self._journal.doubt) or not self._builder.recipe.table.reuse_native
-        key = " ".join(route.shas[:2]), " ".join(route.shas[-2:]), exact
+        key = tuple(route.shas), exact
         if key not in self._terrains:
             factors = self._tactics.prior(self._journal, route) if self._tactics.prior else {}
             self._terrains[key] = _terrain(route, factors, exact=exact)

@@ -28,8 +28,9 @@ _MAX_CANDIDATES = 20
 def tell_stories(journal: Journal, repository: Repository, cache: Cache, state: Survey) -> None:
     for stretch in state.found:
         commits = repository.commits(stretch.suspects)
+        parents = {merge: parent for parent, merge, _ in stretch.merges if len(commits) > 1}
         for commit in commits:
-            story = _story(repository, commit, look_inside=len(commits) > 1)
+            story = _story(repository, commit, parents.get(commit.sha))
             if len(commits) == 1:
                 later = _sequels(repository, cache, commit, stretch.span.end)
                 story = story.model_copy(
@@ -39,15 +40,14 @@ def tell_stories(journal: Journal, repository: Repository, cache: Cache, state: 
     for stretch in (*state.unproven, *state.untimed):
         if len(stretch.suspects) <= _MAX_CANDIDATES:
             for commit in repository.commits([sha for sha in stretch.suspects if sha not in journal.stories]):
-                journal.add_story(_story(repository, commit, look_inside=False))
+                journal.add_story(_story(repository, commit))
 
 
-def _story(repository: Repository, commit: Commit, *, look_inside: bool) -> Story:
+def _story(repository: Repository, commit: Commit, merged_into: str | None = None) -> Story:
     pins = []
     if commit.parents and touches_pins(commit.files):
         readers = (functools.partial(repository.read_file, sha) for sha in (commit.parents[0], commit.sha))
         pins = [Pin(name=pin.name, old=pin.old, new=pin.new) for pin in pin_changes(*readers)]
-    is_merge = look_inside and len(commit.parents) > 1
     return Story(
         sha=commit.sha,
         title=commit.title,
@@ -55,7 +55,7 @@ def _story(repository: Repository, commit: Commit, *, look_inside: bool) -> Stor
         date=datetime.datetime.fromtimestamp(commit.time, datetime.timezone.utc).date().isoformat(),
         pr=messages.pr_number(commit),
         files=[plain(path) for path in commit.files],
-        merged=[c.sha for c in merged_commits(repository, commit.parents[0], commit)] if is_merge else [],
+        merged=[c.sha for c in merged_commits(repository, merged_into, commit)] if merged_into else [],
         pins=pins,
     )
 

@@ -1,12 +1,11 @@
 """Where a search stands: what it has found, and what it needs next. It only reads the journal."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from triage.bisect.commits.cases import leads_of
 from triage.bisect.commits.journal import Journal, merge_key, span_key
 from triage.bisect.commits.leads import Lead
-from triage.bisect.commits.records import Route, Span
+from triage.bisect.commits.records import Route, Span, Step
 from triage.search.brackets import Bracket, Ends, Reading
 from triage.search.choice import is_exhausted
 
@@ -20,17 +19,32 @@ class Stretch:
     route: Route
     bracket: Bracket
     unusable: frozenset[int] = frozenset()
-    # What a look inside showed: the merged branch is fine alone, or the other branch's copy of a fix fails.
-    remark: Literal["merge-itself", "twin-fails"] | None = None
+    is_merge_itself: bool = False  # the merged branch is fine alone
 
     @property
     def ends(self) -> tuple[str, str]:
         return self.route.shas[self.bracket.low], self.route.shas[self.bracket.high]
 
     @property
+    def steps(self) -> list[Step]:
+        return self.route.steps[self.bracket.low : self.bracket.high]
+
+    @property
     def suspects(self) -> list[str]:
-        steps = self.route.steps[self.bracket.low : self.bracket.high]
-        return list(dict.fromkeys(step.commit for step in steps))
+        return list(dict.fromkeys(step.commit for step in self.steps))
+
+    @property
+    def twin(self) -> int | None:
+        return self.steps[0].twin if len(self.steps) == 1 else None
+
+    @property
+    def merges(self) -> list[tuple[str, str, bool]]:
+        """Each with the parent that the route passes, which need not be the first, and its direction."""
+        return [
+            (self.route.shas[at if step.forward else at + 1], step.commit, step.forward)
+            for at, step in enumerate(self.steps, self.bracket.low)
+            if step.is_merge
+        ]
 
 
 @dataclass
@@ -112,29 +126,34 @@ def _follow(journal: Journal, whole: Stretch, reading: Reading) -> Survey:
 
 
 def _conclude(journal: Journal, stretch: Stretch) -> Survey:
-    """Look inside a merge, or past a cherry-pick. If the change is not there, confirm this stretch."""
-    low, high = stretch.bracket
-    step = stretch.route.steps[low]
-    if high - low > 1:
-        return _confirm(journal, stretch)
-    if step.twin is not None and step.twin < stretch.route.last:
-        inner = _look_along(journal, stretch, stretch.route.tail(step.twin))
-        return inner or _confirm(journal, replace(stretch, remark="twin-fails"))
-    if not step.is_merge:
-        return _confirm(journal, stretch)
-    parent = stretch.ends[0 if step.forward else 1]
-    if (sides := journal.routes.get(merge_key(parent, step.commit, step.forward))) is None:
-        return Survey(unrouted=[(parent, step.commit, step.forward)])
-    for side in sides:
-        if inner := _look_along(journal, stretch, side, merge=step.commit):
-            return inner
-    return _confirm(journal, replace(stretch, remark="merge-itself"))
+    """Look past a revert or a cherry-pick, and inside merges. If the change is not there, confirm this."""
+    route, twin, is_single = stretch.route, stretch.twin, len(stretch.steps) == 1
+    if twin and twin < route.last and (inner := _look_along(journal, stretch, route.tail(twin))):
+        return inner
+    for parent, merge, forward in stretch.merges:
+        if (sides := journal.routes.get(merge_key(parent, merge, forward))) is None:
+            return Survey(unrouted=[(parent, merge, forward)])
+        for side in sides if is_single or forward else ():
+            look = _look_along if is_single else _look_beside
+            if inner := look(journal, stretch, side, merge):
+                return inner
+    return _confirm(journal, replace(stretch, is_merge_itself=is_single and bool(stretch.merges)))
+
+
+def _look_beside(journal: Journal, outer: Stretch, side: Route, merge: str) -> Survey | None:
+    """A merge or its parent is untestable, but the merged branch may show the change by itself."""
+    start, end = outer.ends
+    onto = [] if start == side.shas[0] else [Step(commit=merge, rebuild=1)]
+    route = Route(shas=[*[start] * len(onto), *side.shas[:-1], end], steps=onto + side.steps)
+    inner = _look_along(journal, outer, route, merge)
+    # A stretch that is not wholly on the branch would clear the other untestable commits without cause.
+    return None if inner and any(merge in each.suspects for each in inner.found) else inner
 
 
 def _look_along(journal: Journal, outer: Stretch, route: Route, merge: str | None = None) -> Survey | None:
     """None if `route` holds no change but what `outer` has found already."""
     # The branch's tip comes first: a fault that came and went on the branch is not what the merge brought.
-    tip = route.shas[-2 if route.shas[-1] == merge else 1] if merge else route.shas[0]
+    tip = route.shas[1 if route.shas[0] == merge else -2] if merge else route.shas[0]
     if untested := [sha for sha in (route.shas[0], route.shas[-1], tip) if sha not in journal.tested]:
         return Survey(untested=dict.fromkeys(untested))
     lead = outer.lead.within(outer.route)

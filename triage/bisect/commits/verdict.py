@@ -183,8 +183,7 @@ class Verdict:
         return min(judged, key=lambda result: (not result.failed, not result.passed))
 
     def _finding(self, stretch: Stretch) -> Finding:
-        steps = stretch.route.steps[stretch.bracket.low : stretch.bracket.high]
-        forward = any(step.forward for step in steps)
+        forward = any(step.forward for step in stretch.steps)
         before, after = stretch.ends if forward else stretch.ends[::-1]
         stories = [self.journal.stories[sha] for sha in stretch.suspects if sha in self.journal.stories]
         on_route = set(stretch.route.shas)
@@ -204,7 +203,7 @@ class Verdict:
             figures.ratio,
             figures.signature,
         )
-        missing_from = None if forward or stretch.remark == "twin-fails" else stretch.span.end
+        missing_from = None if forward or stretch.twin else stretch.span.end
         return Finding(change, stories, missing_from, list(remarks.on_finding(self.journal, stretch, change)))
 
 

@@ -20,7 +20,7 @@ from triage.builds.source.sources import (
 )
 from triage.builds.source.step import BUILD_FAILED, CPU_FILE
 from triage.builds.source.stored import Made, add_tools, as_made, made_at, read_record, store
-from triage.builds.source.workspace import Workspace, free_workspace
+from triage.builds.source.workspace import Workspace, free_workspace, project_folder
 from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
@@ -164,6 +164,8 @@ class SourceBuilder:
                 raise Unbuildable(error, Path(log))
 
     def _build(self, sources: Sources, key: str, entry: Path) -> None:
+        if project_folder(sources.files) is None and not self.recipe.table.command:
+            raise Unbuildable("it has no setup.py or pyproject.toml")
         log = self._log_folder(key) / f"{sources.commit[:10]}.log"
         with self._counting:
             self.builds += 1

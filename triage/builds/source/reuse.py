@@ -8,9 +8,9 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from triage.builds.source.sources import Listing
 from triage.history.areas import component, kind
@@ -38,7 +38,7 @@ def member_names(folder: Path, object_name_length: int) -> dict[str, str]:
 def plan_edits(old: Listing, members: Mapping[str, str], new: Listing) -> Edits | None:
     """What turns the wheel of `old`, which holds `members`, into that of `new`."""
     places = _places(old, members)
-    shipped = set(members.values())
+    shipped, origins = Counter(members.values()), Counter(entry.split()[1] for entry in old.values())
     edits: Edits = {}
     for path in old.keys() | new.keys():
         if old.get(path) == new.get(path):
@@ -48,9 +48,12 @@ def plan_edits(old: Listing, members: Mapping[str, str], new: Listing) -> Edits 
         if path in old:
             blob = old[path].split()[1]
             copies = [target for target in targets if members.get(target) == blob]
-            unplaced = blob in shipped and not copies
+            # More copies than its twins explain: the build links or copies it to some other name.
+            unplaced = shipped[blob] - len(copies) >= origins[blob] if copies else blob in shipped
+            unplaced |= bool(copies) and name == "__init__.py" and path not in new  # the package may go too
         else:
-            copies, unplaced = targets if name.endswith(".py") else [], False
+            copies = targets if name.endswith(".py") else []
+            unplaced = not copies and _is_in_a_package(path, places)
         modes = {entry.split()[0] for entry in (old.get(path), new.get(path)) if entry}
         if unplaced or (copies and not modes.issubset(_PLAIN_MODES)):
             return None
@@ -71,6 +74,12 @@ def _places(sources: Listing, members: Mapping[str, str]) -> dict[str, set[str]]
         if len(twins) == 1:
             places[posixpath.dirname(twins[0])].add(posixpath.dirname(member))
     return places
+
+
+def _is_in_a_package(path: str, places: Mapping[str, set[str]]) -> bool:
+    """There a new file may be shipped, even one that is named like docs or tests."""
+    folders = (places.get(str(folder), ()) for folder in PurePosixPath(path).parents)
+    return any(place and ".dist-info" not in place for each in folders for place in each)
 
 
 def _is_left_out(path: str, places: Mapping[str, set[str]]) -> bool:

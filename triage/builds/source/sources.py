@@ -8,6 +8,8 @@ from triage.files import digest, write_atomic
 from triage.history.areas import is_native
 from triage.history.repository import Repository, run_git
 
+_SUBMODULE = "160000"
+
 Listing = Mapping[str, str]
 """Each path's mode and object name, such as "100644 e69de29b..."."""
 
@@ -36,23 +38,39 @@ def borrow_objects(repository: Repository, folder: Path) -> Repository:
     run_git(
         folder, "init", "--quiet", "--template=", f"--object-format={kind}", env={"GIT_DIR": str(git_dir)}
     )
-    write_atomic(git_dir / "objects" / "info" / "alternates", objects + "\n")
+    stores = [objects, *_submodule_objects(Path(objects).with_name("modules"))]
+    write_atomic(git_dir / "objects" / "info" / "alternates", "".join(f"{store}\n" for store in stores))
     # The user's own line-end and hook settings would make the same commit into other files.
     plain = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
     own = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(git_dir / "index")}
     return Repository(git_dir, folder, env=plain | own)
 
 
+def _submodule_objects(modules: Path) -> list[Path]:
+    return [head.with_name("objects") for head in modules.rglob("HEAD") if head.with_name("objects").is_dir()]
+
+
 def patched_sources(own: Repository, commit: str, patches: Mapping[str, bytes]) -> Sources:
     """Patches go into a tree, not onto files, so that a checkout touches only what differs."""
     staging = own.with_env(GIT_INDEX_FILE=str(own.git_dir / "staging"))
     staging.git("read-tree", commit)
+    _fill_submodules(staging, commit)
     applied = tuple(name for name, patch in patches.items() if _apply(staging, patch))
     tree = staging.git("write-tree", "--missing-ok")
-    return Sources(commit, tree, list_tree(own, tree), applied)
+    return Sources(commit, tree, _list_tree(own, tree), applied)
 
 
-def list_tree(repository: Repository, tree: str) -> Listing:
+def _fill_submodules(staging: Repository, commit: str, prefix: str = "") -> None:
+    """Those that the user's clone has fetched become plain folders. The others stay empty."""
+    for path, entry in _list_tree(staging, commit).items():
+        mode, name = entry.split()
+        if mode == _SUBMODULE and staging.find(name):
+            staging.git("-C", str(staging.path), "update-index", "--force-remove", "--", prefix + path)
+            staging.git("read-tree", f"--prefix={prefix}{path}/", name)
+            _fill_submodules(staging, name, f"{prefix}{path}/")
+
+
+def _list_tree(repository: Repository, tree: str) -> Listing:
     listing = {}
     for line in repository.git("ls-tree", "-r", "-z", "--full-tree", tree).split("\0")[:-1]:
         description, _, path = line.partition("\t")

@@ -56,6 +56,7 @@ def store(
         seconds=seconds,
         cpu_seconds=cpu_seconds,
     )
+    shutil.copy(Path(__file__).with_name("sitecustomize.py"), site)
     wheel.with_name(_RECORD).write_text(json.dumps(record.model_dump()))
 
 

@@ -16,7 +16,6 @@ from pathlib import Path, PurePosixPath
 from triage.builds.source.recipe import Recipe
 from triage.builds.source.sources import Listing, borrow_objects, patched_sources
 from triage.cache import Cache
-from triage.errors import Untestable
 from triage.files import write_atomic
 from triage.history.repository import Repository
 from triage.process import Command
@@ -54,6 +53,7 @@ class Workspace:
             shutil.rmtree(self.tree, ignore_errors=True)
         own = borrow_objects(repository, self.tree)
         write_atomic(own.git_dir / "HEAD", commit + "\n")
+        _copy_tags(repository, own)
         sources = patched_sources(own, commit, self.recipe.patches)
         kept = [*self._cmake_folders(), *self.recipe.table.keep]
         # Cleaned twice: a link left by the last build may stand where this commit has a folder.
@@ -62,6 +62,7 @@ class Workspace:
         own.git(*at_top, *clean)
         own.git(*at_top, "read-tree", "--reset", "-u", sources.tree)
         own.git(*at_top, *clean)
+        _drop_staged_packages(self.tree / (project_folder(sources.files) or "") / "build")
         shutil.rmtree(self.output, ignore_errors=True)
         self.output.mkdir()
         return bool(kept)
@@ -69,7 +70,7 @@ class Workspace:
     def command(self, commit: str, files: Listing, log: Path, cores: int) -> Command:
         """The whole build as one command, which needs only the cache and the Python to run."""
         table = self.recipe.table
-        project = self.tree / project_folder(files, required=not table.command)
+        project = self.tree / (project_folder(files) or "")
         job = {
             "tree": str(self.tree),
             "project": str(project),
@@ -147,7 +148,7 @@ def free_workspace(cache: Cache, recipe: Recipe) -> Iterator[Workspace]:
             return
 
 
-def project_folder(files: Listing, *, required: bool = True) -> PurePosixPath:
+def project_folder(files: Listing) -> PurePosixPath | None:
     """Where the build backend runs. A setup.py counts first: a pyproject.toml may hold only tool settings."""
     for name in ("setup.py", "pyproject.toml"):
         folders = [PurePosixPath(path).parent for path in files if PurePosixPath(path).name == name]
@@ -155,11 +156,23 @@ def project_folder(files: Listing, *, required: bool = True) -> PurePosixPath:
             if usual in folders:
                 return usual
     others = [PurePosixPath(path) for path in files if path.endswith(("/setup.py", "/pyproject.toml"))]
-    if others:
-        return min(others, key=lambda path: (len(path.parts), path)).parent
-    if required:
-        raise Untestable("the commit has no setup.py or pyproject.toml")
-    return PurePosixPath()
+    return min(others, key=lambda path: (len(path.parts), path)).parent if others else None
+
+
+def _copy_tags(repository: Repository, own: Repository) -> None:
+    """For a version that is made by `git describe`. In a shallow clone, that must know where to stop."""
+    tags = repository.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags").stdout
+    write_atomic(own.git_dir / "packed-refs", tags)
+    (own.git_dir / "shallow").unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copyfile(repository.git_path("shallow"), own.git_dir / "shallow")
+
+
+def _drop_staged_packages(build: Path) -> None:
+    """Setuptools packs all that it staged before, deleted modules too. CMake may share its folder."""
+    for folder in (*build.glob("lib.*"), *build.glob("bdist.*"), *build.glob("lib/*")):
+        if folder.is_dir() and not any(folder.rglob("CMakeFiles")) and any(folder.rglob("*.py")):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _writes_to_home(project: Path) -> bool:
