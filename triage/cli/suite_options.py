@@ -1,13 +1,12 @@
 """What `triage sweep` and `triage review` both take from the command line."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from triage.reports.text import without_credentials
+from triage.reports.text import shown_command
 
 SuitePath = Annotated[
     Path, typer.Argument(metavar="PATH", help="An npbench tree, a folder of kernels, or one file.")
@@ -31,4 +30,4 @@ Annotate = Annotated[
 
 def command_line() -> str:
     """For the report's reader to repeat."""
-    return shlex.join(["triage", *map(without_credentials, sys.argv[1:])])
+    return shown_command(["triage", *sys.argv[1:]])

@@ -14,7 +14,7 @@ from triage.cli.suite_options import Annotate, Frameworks, Only, Sarif, SuitePat
 from triage.cli.sweep_summary import present
 from triage.files import write_atomic
 from triage.probes.lab import Lab
-from triage.reports.text import counted
+from triage.reports.text import counted, hidden_if_secret
 from triage.suites.annotate import annotate_failures
 from triage.suites.junit import as_junit
 from triage.suites.layout import find_suite, select
@@ -91,9 +91,8 @@ def sweep(
             if added:  # the comments have moved lines; no kernel runs again
                 review = review_suite(suite, review_table, settings.target)
                 run, record = sweeper.sweep(build)
-    setup = Setup(
-        path=str(path), python=probing.python, repo=repo, requirements=lab.requirements, env=lab.env
-    )
+    env = {name: hidden_if_secret(name, value) for name, value in lab.env.items()}
+    setup = Setup(path=str(path), python=probing.python, repo=repo, requirements=lab.requirements, env=env)
     summary = Summary(record=record, review=review, baseline=baseline, setup=setup, command=command_line())
     summary.save(run)
     result = conclude(summary)

@@ -12,10 +12,10 @@ from triage.probes.lab import Lab, triton_variables
 from triage.probes.live import require_device
 from triage.probes.script import check_command, script_command
 from triage.probes.subjects import find_subject
-from triage.scan.request import HIDDEN, PROBES, Environment, Question
+from triage.reports.text import hidden_if_secret
+from triage.scan.request import PROBES, Environment, Question
 
 _MAX_MODULES = 5000
-_SECRET = re.compile("TOKEN$|SECRET|PASSWORD|CREDENTIAL|_KEY$", re.IGNORECASE)
 
 
 def describe_environment(lab: Lab) -> Environment:
@@ -24,7 +24,7 @@ def describe_environment(lab: Lab) -> Environment:
         python_version=lab.python.version,
         torch=lab.python.packages.get("torch"),
         requirements=lab.requirements,
-        variables=[f"{name}={HIDDEN if _SECRET.search(name) else value}" for name, value in lab.env.items()],
+        variables=[f"{name}={hidden_if_secret(name, value)}" for name, value in lab.env.items()],
         gpu=lab.gpu.name if lab.gpu else None,
     )
 

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from triage.config import DEFAULT_TIMEOUT
 from triage.probes.records import Subject
+from triage.reports.text import HIDDEN, shown_command
 from triage.runs import Record
 
 Probe = Literal["correctness", "codegen", "perf"]
-HIDDEN = "..."
 PROBES: tuple[Probe, ...] = ("correctness", "codegen", "perf")
 
 
@@ -68,7 +68,9 @@ class Question(Record):
         flags += [f"--with={requirement}" for requirement in self.environment.requirements]
         flags += [f"--env={variable}" for variable in self.environment.variables]
         split = self.typed.index("--") if "--" in self.typed else len(self.typed)
-        return shlex.join(["triage", command, *self.typed[:split], *revisions, *flags, *self.typed[split:]])
+        return shown_command(
+            ["triage", command, *self.typed[:split], *revisions, *flags, *self.typed[split:]]
+        )
 
 
 class ScanRequest(Record):

@@ -1,13 +1,12 @@
 """A finished sweep: what is saved of it, and the verdicts that the report and the JSON show."""
 
-import shlex
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
 from triage.builds.releases import as_version
 from triage.errors import TriageError
-from triage.reports.text import without_credentials
+from triage.reports.text import shown_command
 from triage.runs import Run, Versioned
 from triage.suites.review.reader import Review
 from triage.suites.sweep.changes import Baseline, Change, find_changes
@@ -128,4 +127,4 @@ def _bisect_command(summary: Summary, name: str, variant: str, cause: str, ends:
     test += ["--preset", record.preset] if record.preset != SweepTable().preset else []
     test += ["--autotune", str(record.autotune or "full")] if record.autotune != DEFAULT_CONFIGS else []
     test += ["--target", record.target] if record.target != DEFAULT_TARGET else []
-    return shlex.join(map(without_credentials, [*bisect, "--", *test, "--test-for", cause]))
+    return shown_command([*bisect, "--", *test, "--test-for", cause])
