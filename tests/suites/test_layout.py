@@ -94,6 +94,20 @@ def test_a_quoted_number_is_that_number_and_a_word_stays(bench):
     )
 
 
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ({"S": {"N": 300.0, "dt": 0.5}}, {"N": 300, "dt": 0.5}),
+        ({"S": {"N": 300.0, "rho": 1.0}, "M": {"N": 900, "rho": 1.0}}, {"N": 300, "rho": 1.0}),
+    ],
+)
+def test_a_size_with_a_point_is_whole(bench, written, read):
+    presets = {name: {"STEPS": 6.0, **preset} for name, preset in written.items()}
+    bench.add_triton("one", info={"parameters": presets})
+    found = find_suite(bench.root).kernels[0].info.parameters["S"]
+    assert repr({name: found[name] for name in read}) == repr(read)
+
+
 def test_selection(bench):
     for name in ("gemm", "gemver", "lu"):
         bench.add(name, triton="", jax="")

@@ -35,6 +35,17 @@ def _parameter(value: Any) -> Any:
     raise ValueError(f"{json.dumps(value, default=str):.40} is not a finite number")
 
 
+def _whole_sizes(presets: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """12.0 is 12 where another preset says so, or where a program has put a point in every number."""
+    whole = {name for preset in presets.values() for name, value in preset.items() if type(value) is int}
+
+    def read(name: str, value: Any) -> Any:
+        is_size = isinstance(value, float) and value.is_integer() and (name in whole or not whole)
+        return int(value) if is_size else value
+
+    return {key: {name: read(name, value) for name, value in each.items()} for key, each in presets.items()}
+
+
 Parameters = dict[str, Annotated[Any, AfterValidator(_parameter)]]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -49,7 +60,7 @@ class BenchInfo(BaseModel):
     relative_path: Annotated[str, BeforeValidator(lambda path: str(path).replace("\\", "/").strip("/"))]
     module_name: str
     func_name: str
-    parameters: Annotated[dict[str, Parameters], Field(min_length=1)]
+    parameters: Annotated[dict[str, Parameters], Field(min_length=1), AfterValidator(_whole_sizes)]
     init: Annotated[Init | None, BeforeValidator(lambda value: value or None)] = None
     input_args: list[str]
     array_args: list[str] = []
