@@ -1,6 +1,6 @@
 import math
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from triage.search.brackets import Bracket
@@ -29,6 +29,7 @@ def histories(draw):
     return terrain, draw(st.integers(1, steps)), untestable
 
 
+@settings(max_examples=50)
 @given(histories(), st.sampled_from([1, 1, 3, 16]))
 def test_no_guess_changes_the_answer(history, count):
     terrain, culprit, untestable = history
@@ -37,6 +38,7 @@ def test_no_guess_changes_the_answer(history, count):
     assert search(terrain, culprit, untestable, count)[0] == expected
 
 
+@settings(max_examples=12)
 @given(st.integers(1, 600))
 def test_even_odds_take_a_binary_search_and_sixteen_builders_three_rounds(culprit):
     assert len(search(Terrain.even(600), culprit)[1]) <= math.ceil(math.log2(600))

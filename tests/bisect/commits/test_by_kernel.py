@@ -66,9 +66,7 @@ def replay(ran, tmp_path, time=lambda binary: 10, is_right=lambda binary: True):
 
 def test_one_trip_to_a_gpu_tells_the_slow_change_of_code_from_the_harmless_one(cli, repo, bisect, tmp_path):
     harmless = repo.commit("Harmless", settings(512, 4))
-    repo.filler(3, "docs/notes.md")
     slow = repo.commit("Slow", settings(512, 1))
-    repo.filler(3, "docs/notes.md")
     ran = bisect()
     assert [candidate["suspects"] for candidate in ran.json["candidates"]] == [[harmless], [slow]]
     results = replay(ran, tmp_path, time=lambda binary: 12 if binary.threads == 32 else 10)
@@ -92,12 +90,12 @@ def test_wrong_outputs_are_followed_over_two_trips(cli, repo, bisect, tmp_path):
 
 
 def test_equal_code_and_a_kernel_that_stops_compiling_need_no_gpu(repo, bisect):
-    same = repo.filler(2, "docs/notes.md")
+    same = repo.filler(1, "docs/notes.md")
     broken = repo.commit("Not a power of two", settings(300, 4))
     ran = bisect("--bad", same)
     assert (ran.json["status"], ran.json["bundle"]) == ("none", None)
     assert "the generated code is the same" in ran.json["summary"]
-    ran = bisect()
+    ran = bisect("--good", same, "--probe", "correctness")
     assert ran.json["status"] == "found"
     assert [(c["suspects"], "power of 2" in c["signature"]) for c in ran.json["changes"]] == [
         ([broken], True)

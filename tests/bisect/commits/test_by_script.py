@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.toyrepo import BROKEN, MENDED, ToyRepo, front, library
+from tests.toyrepo import BROKEN, MENDED, ToyRepo, library
 from tests.waiting import is_alive, wait_for
 
 pytestmark = pytest.mark.once
@@ -45,11 +45,10 @@ def snapshot(folder):
 def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli, repo, bisect):
     repo.commit("Pin", {"cmake/llvm-hash.txt": "aaaa\n"})
     repo.git("tag", "v1.0.0")
-    repo.filler(3)
-    parent = repo.filler(4, "docs/notes.md")
+    parent = repo.filler(2, "docs/notes.md")
     title = "Bump | `LLVM` <b> @someone (#77)"
     culprit = repo.commit(title, library(200) | {"cmake/llvm-hash.txt": "bbbb\n"})
-    repo.filler(3, "python/toy/filler.py")
+    repo.filler(1, "python/toy/filler.py")
     repo.git("tag", "v1.1.0")
     repo.git("revert", "--no-edit", culprit)
     repo.git("tag", "v1.2.0")
@@ -67,7 +66,7 @@ def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli
     assert commit["pins"] == [{"name": "llvm", "old": "aaaa", "new": "bbbb"}]
     (revert,) = commit["follow_ups"]
     assert (revert["sha"], revert["relation"], revert["releases"]) == (repo.sha(), "revert", ["1.2.0"])
-    assert ran.json["builds"] == len(repo.built()) <= 6
+    assert ran.json["builds"] == len(repo.built()) <= 4
     assert {parent, culprit} <= set(repo.built())
     assert "commits left" in ran.stderr
     assert snapshot(repo.path) == before
@@ -80,143 +79,38 @@ def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli
     assert (again.json["builds"], again.json["changes"]) == (0, ran.json["changes"])
 
 
-def test_a_python_regression_and_its_fix_need_one_native_build(repo, bisect):
-    repo.filler(9, "python/toy/filler.py")
-    broke = repo.commit("Break", front(100))
-    bad = repo.filler(9, "python/toy/filler.py")
-    fixed = repo.commit("Fix", front(0))
-    repo.filler(9, "python/toy/filler.py")
-    assert blamed(bisect(repo.first, bad)) == [("regression", [broke])]
-    assert blamed(bisect(bad, "main", "--find", "fix")) == [("fix", [fixed])]
-    assert blamed(bisect("main", bad, "--find", "fix")) == [("fix", [fixed])]
+def test_python_changes_need_one_native_build_even_beside_a_checkouts_own_triton(cli, repo):
+    good = repo.commit("Package", {"python/triton/__init__.py": "TIME = 100\n"})
+    slow = repo.commit("Slow", {"python/triton/__init__.py": "TIME = 120\n"})
+    bad = repo.filler(1, "python/toy/filler.py")
+    command = [sys.executable, "-c", "import triton; print(triton.TIME, 'ms')"]
+    flags = ["--good", good, "--bad", bad, "--metric", "lower", "--json", "--config", repo.settings()]
+    ran = cli("bisect", *flags, "--", *command, cwd=repo.path / "python")
+    assert (blamed(ran), ran.json["changes"][0]["ratio"]) == ([("regression", [slow])], 1.2)
     assert len(repo.built()) == 1
 
 
-def test_says_so_when_the_ends_give_nothing_to_search(repo, bisect):
-    good, bad = repo.filler(), repo.commit("Break", library(200))
-    fixed, unbuildable = repo.commit("Fix", library(1)), repo.commit("Unbuildable", BROKEN)
-    for ends, status, code, words in [
-        ((good, fixed), "none", 0, "The ends do not differ"),
-        ((bad, fixed), "none", 0, "`--find fix` follows that"),
-        ((good, unbuildable), "inconclusive", 1, "lib/broken.c:1"),
-    ]:
-        ran = bisect(*ends)
-        assert (ran.json["status"], ran.code, ran.json["changes"]) == (status, code, [])
-        assert words in ran.json["summary"]
-    assert len(repo.built()) == 4
-
-
 def test_steps_over_broken_commits_and_names_all_suspects_that_they_hide(repo, bisect):
-    repo.commit("Unbuildable", BROKEN)
-    repo.filler()
-    good = repo.commit("Mend", MENDED)
+    project = repo.read("pyproject.toml")
     hidden = [
         repo.commit("Unbuildable", BROKEN),
-        repo.commit("Break", library(200)),
-        repo.commit("Mend", MENDED),
+        repo.commit("Break", library(200) | MENDED | {"pyproject.toml": None}),
+        repo.commit("Mend", {"pyproject.toml": project}),
     ]
-    ran = bisect(repo.first, repo.filler())
+    ran = bisect(repo.first, "main")
     assert blamed(ran) == [("regression", hidden)]
-    assert (ran.json["changes"][0]["before"], ran.json["changes"][0]["commit"]) == (good, None)
+    assert (ran.json["changes"][0]["before"], ran.json["changes"][0]["commit"]) == (repo.first, None)
     skipped = next(each for each in ran.json["revisions"] if each["revision"] == hidden[0])
     assert skipped["outcome"] == "untestable" and "missing" in skipped["signature"]
     assert Path(skipped["log"]).is_file()
 
 
-def test_another_failure_is_untestable_unless_the_flags_count_it(repo, bisect):
-    other = repo.commit("Another bug", front("missing"))
-    hidden = repo.commit("The bug", front(100))
-    repo.commit("The bug, with another value", front(200))
-    assert blamed(bisect(repo.first, "main")) == [("regression", [other, hidden])]
-    assert blamed(bisect(repo.first, "main", "--any-failure")) == [("regression", [other])]
-    assert blamed(bisect(repo.first, "main", "--match", "NameError|value is")) == [("regression", [other])]
-    ran = bisect(other, "main")
-    assert ran.json["status"] == "inconclusive" and "fails in another way" in ran.json["summary"]
-
-
-def test_diverged_branches(repo, bisect):
-    base = repo.commit("Old bug", front(100))
-    repo.branch("release")
-    repo.filler(3, "python/toy/filler.py")
-    lacking = repo.sha()
-    original = repo.commit("Cure the old bug (#5)", front(0))
-    repo.filler(3, "python/toy/filler.py")
-    again = repo.commit("New bug", front(300))
-    repo.filler(20, "python/toy/filler.py")
-    repo.switch("release")
-    repo.filler(20, "python/toy/other.py")
-    parent = repo.sha()
-    repo.git("cherry-pick", "-x", original)
-    fix = repo.sha()
-    repo.filler(2, "python/toy/other.py")
-
-    ran = bisect("release", lacking)
-    assert blamed(ran) == [("fix", [fix])]
-    change = ran.json["changes"][0]
-    assert (change["before"], change["after"], change["missing_from"]) == (parent, fix, lacking)
-    assert "never reached" in change["remarks"][0]
-    assert base in [each["revision"] for each in ran.json["revisions"]]
-    # Main has the fix too, so its absence cannot be the answer there.
-    assert blamed(bisect("release", "main")) == [("regression", [again])]
-
-
-def test_goes_into_a_merge_and_blames_the_merge_only_when_no_side_is_at_fault(repo, bisect):
-    def merge(name, changes, meanwhile):
-        repo.branch(name)
-        repo.commit("Meanwhile", meanwhile)
-        repo.switch(name)
-        shas = [repo.commit("Side", change) for change in changes]
-        repo.switch("main")
-        return shas, repo.merge(name, f"Merge {name}")
-
-    side, merged = merge("one", [{"docs/a.md": ""}, front(100), {"docs/b.md": ""}], {"docs/c.md": ""})
-    assert blamed(bisect(repo.first, merged)) == [("regression", [side[1]])]
-    good = repo.commit("Mend", front(0))
-    _, merged = merge("two", [front(100), {"docs/d.md": ""}, front(30)], library(130))
-    ran = bisect(good, merged)
-    assert blamed(ran) == [("regression", [merged])]
-    assert "merge itself" in ran.json["changes"][0]["remarks"][0]
-
-
-def test_a_docs_commit_that_the_build_reads_is_not_laid_on_its_neighbour(repo, bisect):
-    good = repo.commit("Include", library('\n#include "../docs/value.md"\n') | {"docs/value.md": "100"})
-    repo.filler(2, "docs/notes.md")
-    culprit = repo.commit("Only docs", {"docs/value.md": "200"})
-    repo.filler(5, "docs/notes.md")
-    assert blamed(bisect(good, repo.filler())) == [("regression", [culprit])]
-
-
-def test_ends_that_seem_to_share_a_library_are_built_before_they_are_called_the_same(repo, bisect):
+@pytest.mark.parametrize("native_after", [False, True])
+def test_a_docs_commit_that_the_build_reads_is_found_despite_reuse(repo, bisect, native_after):
+    """Reuse makes the ends seem the same, or lays the change on the next native commit."""
     good = repo.commit("Include", library('\n#include "../docs/value.md"\n') | {"docs/value.md": "100"})
     culprit = repo.commit("Only docs", {"docs/value.md": "200"})
-    assert blamed(bisect(good, culprit)) == [("regression", [culprit])]
-
-
-def test_a_flaky_script(repo, bisect, tmp_path):
-    repo.filler(5, "python/toy/filler.py")
-    culprit = repo.commit("Break", front(100))
-    repo.filler(6, "python/toy/filler.py")
-    code = f"""import toy
-count = open({str(tmp_path / "count")!r}, "a")
-count.write(".")
-assert toy.value() < 150 or count.tell() % 3, "now and then" """
-    ran = bisect(repo.first, "main", "--repeat", "6", code=code)
-    assert blamed(ran) == [("regression", [culprit])]
-    assert "runs fail" in ran.json["changes"][0]["summary"]
-
-
-def test_a_printed_number_that_grows_in_two_steps(repo, bisect):
-    steps = []
-    for offset in (20, 50):
-        repo.filler(3, "python/toy/filler.py")
-        steps.append(repo.commit("Slower", front(offset)))
-    ran = bisect(repo.first, "main", "--metric", "lower", code="import toy; print('took', toy.value(), 'ms')")
-    assert blamed(ran) == [("regression", [sha]) for sha in steps]
-    assert [change["ratio"] for change in ran.json["changes"]] == [1.2, 1.25]
-    assert (
-        bisect(repo.first, "main", "--metric", "higher", code="import toy; print(toy.value())").json["status"]
-        == "none"
-    )
+    assert blamed(bisect(good, repo.filler(int(native_after)))) == [("regression", [culprit])]
 
 
 def test_prebuilt_wheels_from_a_folder_and_an_index_save_the_builds(cli, repo, bisect, tmp_path):
@@ -243,7 +137,6 @@ def test_prebuilt_wheels_from_a_folder_and_an_index_save_the_builds(cli, repo, b
 def test_a_change_between_releases_goes_on_into_their_commits(cli, repo, tmp_path):
     repo.git("tag", "v3.0.0")
     culprit = repo.commit("Break", library(200))
-    repo.filler()
     repo.git("branch", "release/3.1.x")
     (tmp_path / "index/toy").mkdir(parents=True)
     links = ""

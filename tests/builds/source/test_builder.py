@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gitrepo import GitRepo
 from tests.toyrepo import BROKEN, MENDED, ToyRepo, evaluate, front, library
 from triage.builds.source.builder import SourceBuilder, Unbuildable
 from triage.cache import Cache
@@ -138,11 +139,28 @@ def test_a_partial_clone_builds_an_old_commit(repo, tmp_path):
     assert evaluate(builder_for(repo, clone).build(repo.first)) == "100"
 
 
+def test_a_build_has_the_tags_and_the_fetched_submodules_of_a_shallow_clone(repo, tmp_path):
+    part = GitRepo(tmp_path / "part")
+    part.commit("Old", {"__init__.py": "PART = 1\n"})
+    allowing = ("-c", "protocol.file.allow=always")
+    repo.git(*allowing, "submodule", "add", part.path, "python/toy/part")
+    old = repo.commit("Add a submodule")
+    repo.git("tag", "-a", "v1.2", "-m", "Release")
+    part.commit("New", {"__init__.py": "PART = 2\n"})
+    repo.git("-C", "python/toy/part", *allowing, "pull", "--quiet")
+    new = repo.commit("Move it")
+    clone = repo.clone(tmp_path / "shallow", "--depth=2")
+    repo.git("-C", clone, *allowing, "submodule", "update", "--init")
+    builder = builder_for(repo, clone, prepare="git describe --abbrev=0 | grep v1.2; git log")
+    seen = [evaluate(builder.build(sha), "__import__('toy.part').part.PART") for sha in (old, new)]
+    assert seen == ["1", "2"]
+
+
 CMAKE_SETUP = """import pathlib, subprocess
 from setuptools import setup
-subprocess.check_call(["cmake", "-GNinja", "-S..", "-Bbuild/cmake", "-DCMAKE_BUILD_TYPE=Release"])
-subprocess.check_call(["cmake", "--build", "build/cmake"])
-pathlib.Path("toy/native.so").write_bytes(pathlib.Path("build/cmake/libnative.so").read_bytes())
+subprocess.check_call(["cmake", "-GNinja", "-S..", "-Bbuild", "-DCMAKE_BUILD_TYPE=Release"])
+subprocess.check_call(["cmake", "--build", "build"])
+pathlib.Path("toy/native.so").write_bytes(pathlib.Path("build/libnative.so").read_bytes())
 setup(name="toy", version="1", packages=["toy"], package_data={"toy": ["*.so"]})
 """
 CMAKE_LISTS = """cmake_minimum_required(VERSION 3.18)
@@ -166,15 +184,19 @@ def test_setuptools_and_cmake_build_incrementally_and_unoptimised_in_their_own_e
         "pyproject.toml": "[tool.ruff]\n",
         "python/setup.py": CMAKE_SETUP,
         "CMakeLists.txt": CMAKE_LISTS,
+        "python/toy/old.py": "",
     }
     first = repo.commit("Use CMake", layout | {"lib/value.c": TELLS_OPTIMIZATION, "lib/filler.c": ""})
+    (repo.path / "python/toy/old.py").unlink()
     second = repo.edit("Move a cached value", "CMakeLists.txt", "BASE 10", "BASE 20")
     compiled, launcher = tmp_path / "compiled", tmp_path / "launcher"
     launcher.write_text(f'#!/bin/sh\necho "$@" >> {compiled}\nexec "$@"\n')
     launcher.chmod(0o755)
     prepare = """! "$TRIAGE_PYTHON" -c 'import pytest'; test "$TRITON_HOME" != "$HOME" """
     builder = builder_for(repo, isolated=True, optimize=False, launcher=str(launcher), prepare=prepare)
-    assert [evaluate(builder.build(sha)) for sha in (first, second)] == ["10", "20"]
+    builds = [builder.build(sha) for sha in (first, second)]
+    assert [evaluate(build) for build in builds] == ["10", "20"]
+    assert [(build.folder / "toy/old.py").exists() for build in builds] == [True, False]
     sources = [Path(word).name for word in compiled.read_text().split() if word.endswith(".c")]
     assert sorted(sources) == ["filler.c", "value.c", "value.c"]
 

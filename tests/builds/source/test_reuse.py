@@ -11,6 +11,7 @@ OLD = {
     "third_party/proton/proton/viewer.py": "100644 viewer",
     "scripts/generate.py": "100644 generator",
     "docs/notice.md": "100644 notice",
+    "python/triton/linked.py": "100644 linked",
 }
 MEMBERS = {
     "triton/__init__.py": "init",
@@ -19,6 +20,8 @@ MEMBERS = {
     "triton/backends/nvidia/__init__.py": "empty",
     "triton/backends/nvidia/driver.c": "driver",
     "triton/NOTICE": "notice",
+    "triton/linked.py": "linked",
+    "triton/alias.py": "linked",
 }
 
 
@@ -48,7 +51,15 @@ def test_what_the_wheel_leaves_out_changes_nothing(path):
         {"python/triton/tools/__init__.py": "100644 new"},  # which of the empty files it is cannot be told
         {"docs/notice.md": "100644 new"},  # shipped under another name
         {"python/triton/link.py": "120000 new"},
+        {"python/triton/examples/__init__.py": "100644 new"},  # a package, despite its name
+        {"python/triton/table.md": "100644 new"},  # it may be package data
+        {"python/triton/linked.py": "100644 new"},  # shipped under a second name too
     ],
 )
 def test_a_doubt_means_a_build(change):
     assert plan_edits(OLD, MEMBERS, OLD | change) is None
+
+
+def test_without_its_init_a_package_may_no_longer_be_shipped():
+    new = {path: entry for path, entry in OLD.items() if path != "python/triton/__init__.py"}
+    assert plan_edits(OLD, MEMBERS, new) is None
