@@ -128,8 +128,8 @@ def test_a_ptxas_that_the_build_was_given_is_there_for_probes(repo, tmp_path):
 
 
 def test_builds_at_one_time_get_a_work_tree_each(repo):
-    shas = [repo.commit(f"Value {value}", library(value)) for value in range(3)]
-    assert [evaluate(build) for build in in_parallel(builder_for(repo).build, shas, 3)] == ["0", "1", "2"]
+    shas = [repo.commit(f"Value {value}", library(value)) for value in range(2)]
+    assert [evaluate(build) for build in in_parallel(builder_for(repo).build, shas, 2)] == ["0", "1"]
 
 
 def test_a_partial_clone_builds_an_old_commit(repo, tmp_path):

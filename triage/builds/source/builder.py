@@ -164,8 +164,10 @@ class SourceBuilder:
                 raise Unbuildable(error, Path(log))
 
     def _build(self, sources: Sources, key: str, entry: Path) -> None:
-        if project_folder(sources.files) is None and not self.recipe.table.command:
-            raise Unbuildable("it has no setup.py or pyproject.toml")
+        try:
+            project_folder(sources.files, required=not self.recipe.table.command)
+        except Untestable as error:
+            raise Unbuildable(str(error)) from error
         log = self._log_folder(key) / f"{sources.commit[:10]}.log"
         with self._counting:
             self.builds += 1

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from triage.builds.source.recipe import Recipe
 from triage.builds.source.sources import Listing, borrow_objects, patched_sources
 from triage.cache import Cache
+from triage.errors import Untestable
 from triage.files import write_atomic
 from triage.history.repository import Repository
 from triage.process import Command
@@ -62,7 +63,7 @@ class Workspace:
         own.git(*at_top, *clean)
         own.git(*at_top, "read-tree", "--reset", "-u", sources.tree)
         own.git(*at_top, *clean)
-        _drop_staged_packages(self.tree / (project_folder(sources.files) or "") / "build")
+        _drop_staged_packages(self.tree / project_folder(sources.files, required=False) / "build")
         shutil.rmtree(self.output, ignore_errors=True)
         self.output.mkdir()
         return bool(kept)
@@ -70,7 +71,7 @@ class Workspace:
     def command(self, commit: str, files: Listing, log: Path, cores: int) -> Command:
         """The whole build as one command, which needs only the cache and the Python to run."""
         table = self.recipe.table
-        project = self.tree / (project_folder(files) or "")
+        project = self.tree / project_folder(files, required=False)
         job = {
             "tree": str(self.tree),
             "project": str(project),
@@ -148,7 +149,7 @@ def free_workspace(cache: Cache, recipe: Recipe) -> Iterator[Workspace]:
             return
 
 
-def project_folder(files: Listing) -> PurePosixPath | None:
+def project_folder(files: Listing, *, required: bool = True) -> PurePosixPath:
     """Where the build backend runs. A setup.py counts first: a pyproject.toml may hold only tool settings."""
     for name in ("setup.py", "pyproject.toml"):
         folders = [PurePosixPath(path).parent for path in files if PurePosixPath(path).name == name]
@@ -156,7 +157,11 @@ def project_folder(files: Listing) -> PurePosixPath | None:
             if usual in folders:
                 return usual
     others = [PurePosixPath(path) for path in files if path.endswith(("/setup.py", "/pyproject.toml"))]
-    return min(others, key=lambda path: (len(path.parts), path)).parent if others else None
+    if others:
+        return min(others, key=lambda path: (len(path.parts), path)).parent
+    if required:
+        raise Untestable("it has no setup.py or pyproject.toml")
+    return PurePosixPath()
 
 
 def _copy_tags(repository: Repository, own: Repository) -> None:
