@@ -166,8 +166,8 @@ class SourceBuilder:
     def _build(self, sources: Sources, key: str, entry: Path) -> None:
         try:
             project_folder(sources.files, required=not self.recipe.table.command)
-        except Untestable as error:
-            raise Unbuildable(str(error)) from error
+        except Untestable as lack:
+            raise Unbuildable(str(lack)) from lack
         log = self._log_folder(key) / f"{sources.commit[:10]}.log"
         with self._counting:
             self.builds += 1
