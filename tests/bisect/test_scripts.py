@@ -101,6 +101,12 @@ def test_a_script_that_starts_nowhere_is_no_answer(cli, index, script):
     assert "not_installed" in ran.json["summary"]
 
 
+def test_tritons_source_beside_the_script_does_not_stand_in_for_a_release(cli, index, script, tmp_path):
+    (tmp_path / "triton.py").write_text("__version__ = 'of the checkout'")
+    ran = cli("bisect", "--script", script("assert version != '3.4.0'"), "--good", "3.3.1", "--json")
+    assert changes(ran) == [("regression", "3.3.1", "3.4.0", ["3.4.0"])]
+
+
 def test_log_text_stays_text_in_the_report(cli, index, script, tmp_path):
     path = script(r"""
         if version == "3.4.0":

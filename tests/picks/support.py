@@ -1,7 +1,5 @@
 """A small project with a release branch, and a plan made in this process."""
 
-
-
 from tests.gitrepo import GitRepo
 from triage.cache import Cache
 from triage.history.repository import Repository

@@ -1,5 +1,6 @@
 """What every kind of revision becomes: something that a Python can import."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,11 @@ class Build:
     folder: Path | None  # an unpacked wheel; None for the Triton that the probe's Python already has
 
 
+def unpack_build(wheel: Path, folder: Path) -> None:
+    unpack_zip(wheel, folder)
+    shutil.copy(Path(__file__).with_name("sitecustomize.py"), folder)
+
+
 def unpack_wheel(cache: Cache, revision: str, wheel: Path) -> Build:
     key = file_digest(wheel)[:20]
-    return Build(revision, key, cache.entry("wheels", key, lambda folder: unpack_zip(wheel, folder)))
+    return Build(revision, key, cache.entry("wheels", key, lambda folder: unpack_build(wheel, folder)))

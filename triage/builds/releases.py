@@ -8,12 +8,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from triage.builds.build import Build
+from triage.builds.build import Build, unpack_build
 from triage.builds.index import Index, Wheel
 from triage.builds.python import Python
 from triage.cache import Cache
 from triage.errors import BadInput, Untestable, did_you_mean
-from triage.files import digest, unpack_zip
+from triage.files import digest
 from triage.progress import Progress
 
 OLDEST = Version("3.0.0")  # earlier releases cannot compile without a GPU
@@ -80,7 +80,7 @@ class Releases:
             archive = folder.with_name("download.whl")
             self._index.download(wheel, archive)
             try:
-                unpack_zip(archive, folder)
+                unpack_build(archive, folder)
             except BadInput as error:
                 raise Untestable(str(error).replace(str(archive), wheel.filename)) from error
 

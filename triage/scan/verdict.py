@@ -20,7 +20,7 @@ from triage.scan.table import Row, build_rows, result_of
 
 Status = Literal["found", "none", "inconclusive", "needs-gpu"]
 # The script or its environment is at fault, so the failures say nothing about Triton.
-_NEVER_STARTED = re.compile(
+NEVER_STARTED = re.compile(
     r"^(Syntax|Indentation)Error|No module named '?(?!'?triton\b)|can't open file|command not found"
     r"|no NVIDIA driver|not compiled with CUDA|0 active drivers"
 )
@@ -72,7 +72,7 @@ class Verdict:
             if self.revisions[end].outcome == "untestable":
                 return f"{end} is untestable: {self.revisions[end].signature}"
         subject, last = self.question.subject, self.revisions[names[-1]].signature or ""
-        if all(_NEVER_STARTED.search(result.signature or "") for result in self.revisions.values()):
+        if all(NEVER_STARTED.search(result.signature or "") for result in self.revisions.values()):
             return f"it starts under no revision: {last}"
         if subject and not any(row.cells[name].result.passed for row in self.rows[:1] for name in row.cells):
             return f"it runs to its end under no revision: {last}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.toyrepo import BROKEN, MENDED, ToyRepo, library
+from tests.toyrepo import BROKEN, MENDED, ToyRepo, front, library
 from tests.waiting import is_alive, wait_for
 
 pytestmark = pytest.mark.once
@@ -194,3 +194,16 @@ def test_bad_input(cli, repo, flags, message):
     ran = cli("bisect", *flags, "--", "true", cwd=repo.path)
     assert (ran.code, repo.built()) == (2, [])
     assert message in ran.stderr
+
+
+def test_a_copy_of_a_fix_that_fails_on_the_new_branch_is_a_finding(repo, bisect):
+    base = repo.commit("Break", library(200))
+    repo.branch("release")
+    repo.switch("release")
+    fix = repo.commit("Cure (#5)", front(-100))
+    repo.switch("main")
+    repo.commit("Worse", library(300))
+    repo.git("cherry-pick", "-x", fix)
+    ran = bisect("release", "main", "--fail-on-findings")
+    assert (ran.code, blamed(ran)) == (3, [("fix", [fix])])
+    assert base in [each["revision"] for each in ran.json["revisions"]]

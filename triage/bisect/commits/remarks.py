@@ -8,7 +8,7 @@ from triage.bisect.commits.records import Span, Story
 from triage.bisect.commits.survey import Stretch, Survey
 from triage.reports.text import counted
 from triage.scan.changes import Change
-from triage.scan.verdict import _NEVER_STARTED
+from triage.scan.verdict import NEVER_STARTED
 from triage.search.brackets import Ends
 
 _MOST_NAMED = 3
@@ -69,7 +69,7 @@ def _never_starts(lead: Lead, span: Span) -> bool:
     ends = (
         [r for sha in (span.start, span.end) for r in lead.judged(sha)] if isinstance(lead, Outcomes) else []
     )
-    return bool(ends) and all(_NEVER_STARTED.search(result.signature or "") for result in ends)
+    return bool(ends) and all(NEVER_STARTED.search(result.signature or "") for result in ends)
 
 
 def _is_untimed(journal: Journal, lead: Lead, span: Span) -> bool:

@@ -9,10 +9,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from triage.builds.build import Build
+from triage.builds.build import Build, unpack_build
 from triage.builds.source.reuse import member_names
 from triage.builds.source.sources import Sources
-from triage.files import digest, unpack_zip
+from triage.files import digest
 
 _RECORD = "record.json"
 _TOOLS = ("ptxas", "ptxas-blackwell", "cuobjdump", "nvdisasm")
@@ -47,7 +47,7 @@ def store(
 ) -> None:
     """Complete the entry in which `wheel` lies."""
     site = wheel.with_name("site")
-    unpack_zip(wheel, site)
+    unpack_build(wheel, site)
     record = Record(
         commit=sources.commit,
         origin=origin,
@@ -56,7 +56,6 @@ def store(
         seconds=seconds,
         cpu_seconds=cpu_seconds,
     )
-    shutil.copy(Path(__file__).with_name("sitecustomize.py"), site)
     wheel.with_name(_RECORD).write_text(json.dumps(record.model_dump()))
 
 

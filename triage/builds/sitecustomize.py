@@ -1,7 +1,7 @@
-"""Copied into each commit's build, where Python runs it at start: `triton` then comes from that build.
+"""Copied into each build, where Python runs it at start: `triton` then comes from that build.
 
 Python puts the script's folder, or the current one, ahead of PYTHONPATH. In a checkout that folder may hold
-Triton's source, and every commit would be judged by the same files.
+Triton's source, and every revision would be judged by the same files.
 """
 
 import importlib.util
