@@ -5,6 +5,7 @@ Triton's source, and every revision would be judged by the same files.
 """
 
 import importlib.util
+import itertools
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -19,11 +20,14 @@ class _BuildFirst:
 
 
 def _run_the_hidden_one() -> None:
-    spec = PathFinder.find_spec(__name__, [entry for entry in sys.path if entry != _BUILD])
+    later = itertools.dropwhile(lambda entry: entry != _BUILD, sys.path)
+    spec = PathFinder.find_spec(__name__, [entry for entry in later if entry != _BUILD])
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _BuildFirst)
-    _run_the_hidden_one()
+    try:
+        _run_the_hidden_one()  # that of another build, where one triage runs another
+    finally:
+        sys.meta_path.insert(0, _BuildFirst)
