@@ -1,4 +1,3 @@
-import sys
 from dataclasses import replace
 from typing import Annotated
 
@@ -65,7 +64,7 @@ def compare(
         raise BadInput("--merge reads results and measures nothing. Leave out --kernel.")
     if merge:
         raise typer.Exit(present(start_merge(Cache(settings.cache_dir), words or ()), view))
-    names, arguments = _split(words or [])
+    names, arguments = options.split_at_dashes(words or [])
     wishes = Wishes(
         kernel or (), names, arguments, provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
     )
@@ -73,9 +72,3 @@ def compare(
         revisions = Revisions(lab.prebuilt, settings, lab.cache, shown)
         run = run_compare(lab, revisions, plan(lab, revisions, wishes), handling(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))
-
-
-def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """The words before and after `--`, which Typer drops."""
-    after = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    return words[: len(words) - len(after)], after

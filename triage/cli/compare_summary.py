@@ -1,7 +1,7 @@
 """Shows a comparison, or a merge of several."""
 
-from triage.cli.measuring import say_how_to_time, say_written
-from triage.cli.output import print_json, say
+from triage.cli.measuring import say_written
+from triage.cli.output import print_json, say, say_how_to_time, say_more
 from triage.cli.presenting import View
 from triage.cli.scan_summary import say_change
 from triage.compare import launches, report
@@ -37,8 +37,7 @@ def present(run: Run, view: View) -> int:
             _say_times(comparison)
         for change in changes[:_SHOWN]:
             say_change(change)
-        if len(changes) > _SHOWN:
-            say(f"  and {len(changes) - _SHOWN} more in the report")
+        say_more(len(changes), _SHOWN)
         for note in verdict.notes[:_SHOWN]:
             say(f"Note: {note}", "dim")
         say_written(written)
@@ -59,8 +58,7 @@ def _say_times(comparison: Comparison) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *texts in table:
         say("  ".join(["", name.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]))
-    if len(comparison.rows) > len(rows):
-        say(f"  and {len(comparison.rows) - len(rows)} more in the report")
+    say_more(len(comparison.rows), len(rows))
     for name, _, error, _ in Verdict(comparison).failures[:_SHOWN]:
         say(f"  {name}: {error}", "red")
 

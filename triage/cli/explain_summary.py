@@ -1,7 +1,6 @@
 """Shows an explanation."""
 
-from triage.cli.measuring import say_how_to_time
-from triage.cli.output import print_json, say
+from triage.cli.output import print_json, say, say_how_to_time
 from triage.cli.presenting import View
 from triage.explain.findings import Finding
 from triage.explain.report import Written, write_report

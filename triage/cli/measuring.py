@@ -1,7 +1,5 @@
 """What `explain`, `compare` and `tune` share on the command line."""
 
-import shlex
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -27,7 +25,3 @@ def say_written(written: Written) -> None:
     say()
     for key, path in written.items():
         say(f"{_TITLES[key]}: {path}")
-
-
-def say_how_to_time(bundle: Path, target: str) -> None:
-    say(f"To time it, on a {target} GPU: triage replay {shlex.quote(str(bundle))}")

@@ -1,5 +1,6 @@
 """The options that several commands share. None means "not given": `load_settings` then looks further."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,13 @@ def kernel_names() -> list[str]:
 
 def target_names() -> list[str]:
     return list(TARGETS)
+
+
+def split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
+    """The words before and after `--`. Typer drops it, and hands them over as one list."""
+    count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
+    at = max(len(words) - count, 0)
+    return words[:at], words[at:]
 
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]

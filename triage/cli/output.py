@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,6 +29,16 @@ def console(*, stderr: bool = False) -> Console:
 def say(text: str = "", style: str | None = None) -> None:
     """A line of the result. With `--json`, call `print_json` instead."""
     console().print(plain(text), style=style)
+
+
+def say_more(total: int, shown: int) -> None:
+    """Ends a list that was cut short."""
+    if total > shown:
+        say(f"  and {total - shown} more in the report")
+
+
+def say_how_to_time(bundle: Path, target: str) -> None:
+    say(f"To time it, on a {target} GPU: triage replay {shlex.quote(str(bundle))}")
 
 
 def tell(text: str, style: str | None = None) -> None:

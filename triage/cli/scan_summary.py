@@ -1,9 +1,7 @@
 """Shows a scan over releases."""
 
-import shlex
-
 from triage.bisect.report import write_report
-from triage.cli.output import print_json, say
+from triage.cli.output import print_json, say, say_how_to_time, say_more
 from triage.cli.presenting import View
 from triage.explain.briefs import Brief, load_briefs
 from triage.runs import Run
@@ -27,7 +25,7 @@ def present(run: Run, view: View) -> int:
         say_briefs(briefs)
         say(f"\nReport: {report}")
         if verdict.bundle and bundle:
-            say(f"To time it, on a {verdict.question.target} GPU: triage replay {shlex.quote(str(bundle))}")
+            say_how_to_time(bundle, verdict.question.target)
     regressed = any(change.kind == "regression" for change in verdict.changes)
     return view.exit_status(answered=verdict.answered, findings=regressed)
 
@@ -36,8 +34,7 @@ def _summarise(verdict: Verdict) -> None:
     say(verdict.headline, "bold")
     for change in verdict.changes[:_SHOWN_CHANGES]:
         say_change(change)
-    if len(verdict.changes) > _SHOWN_CHANGES:
-        say(f"  and {len(verdict.changes) - _SHOWN_CHANGES} more in the report")
+    say_more(len(verdict.changes), _SHOWN_CHANGES)
     if verdict.findings.unclear:
         say(f"  too near the threshold to call: {len(verdict.findings.unclear)}")
     said = (

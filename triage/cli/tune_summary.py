@@ -1,7 +1,7 @@
 """Shows a tuning."""
 
-from triage.cli.measuring import say_how_to_time, say_written
-from triage.cli.output import print_json, say
+from triage.cli.measuring import say_written
+from triage.cli.output import print_json, say, say_how_to_time, say_more
 from triage.cli.presenting import View
 from triage.runs import Run
 from triage.tune.cases import Case
@@ -21,8 +21,7 @@ def present(run: Run, view: View) -> int:
         say(verdict.headline, "bold")
         for case in verdict.cases[:_SHOWN_CASES]:
             _say_case(case)
-        if len(verdict.cases) > _SHOWN_CASES:
-            say(f"  and {len(verdict.cases) - _SHOWN_CASES} more in the report")
+        say_more(len(verdict.cases), _SHOWN_CASES)
         for case, config in verdict.wrong[:_SHOWN_CASES]:
             say(f"  {case.name} with {config.label}: {config.result.signature}", "red")
         for note in verdict.notes[:_SHOWN_CASES]:

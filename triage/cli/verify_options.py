@@ -1,6 +1,5 @@
 """The flags of `cherry-pick-plan` that say what `--verify` runs."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -41,7 +40,5 @@ class Verifying(Group):
             raise BadInput(f"--{flag} has no effect without --verify. Add --verify, or drop it.")
 
     def split_command(self, arguments: list[str]) -> tuple[list[str], list[str]]:
-        """The picks, and the words after `--`. Typer hands them over as one list."""
-        count = len(sys.argv) - sys.argv.index("--") - 1 if self.verify and "--" in sys.argv else 0
-        at = max(len(arguments) - count, 0)
-        return arguments[:at], arguments[at:]
+        """The picks, and the words after `--`. Without `--verify`, every word is a pick."""
+        return options.split_at_dashes(arguments) if self.verify else (arguments, [])

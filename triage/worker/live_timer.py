@@ -11,8 +11,7 @@ import torch
 
 from triage.search.ratios import FIRST_LOOK
 from triage.worker.channel import Json
-from triage.worker.live_device import last_level_cache_bytes
-from triage.worker.timer import FALLBACK_FLUSH_BYTES, FLUSH_PER_L2, Call, Timer
+from triage.worker.timer import Call, Timer, full_flush_bytes
 
 # One unit of lead keeps an H100 busy for 85 µs, so the longest covers 40 ms of Python.
 _MAX_LEAD = 512
@@ -38,7 +37,7 @@ class LiveTimer(Timer):
     def __init__(self, flush_bytes: int | None, device: str) -> None:
         super().__init__(flush_bytes, device)
         self._lead = self._buffer
-        self._full_flush = FLUSH_PER_L2 * last_level_cache_bytes(device) or FALLBACK_FLUSH_BYTES
+        self._full_flush = full_flush_bytes(device)
         self.synchronize = self._api.synchronize
 
     def _flush_of(self, size: int | None) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from triage.targets import Target
+from triage.targets import MAX_THREADS_PER_BLOCK, Target
 
 _MEMORY_BYTES = 80 << 30
 _INERT = {
@@ -51,7 +51,7 @@ def patch_cuda_module(target: Target) -> None:
         total_memory=_MEMORY_BYTES,
         multi_processor_count=target.multiprocessors,
         max_threads_per_multi_processor=target.threads_per_sm,
-        max_threads_per_block=1024,
+        max_threads_per_block=MAX_THREADS_PER_BLOCK,
         regs_per_multiprocessor=65536,
         shared_memory_per_block=48 << 10,
         shared_memory_per_block_optin=target.shared_per_block,

@@ -12,8 +12,8 @@ import torch
 from triage.search.ratios import FIRST_LOOK, MAX_ROUNDS, paired_ratio
 from triage.worker.live_device import device_api, last_level_cache_bytes
 
-FLUSH_PER_L2 = 4
-FALLBACK_FLUSH_BYTES = 256 << 20
+_FLUSH_PER_L2 = 4
+_FALLBACK_FLUSH_BYTES = 256 << 20
 _ROUNDS_PER_BATCH = 16
 _LEAD_BYTES = 256 << 20
 _SMALLEST_MICROSECONDS = 0.001
@@ -21,11 +21,15 @@ _SMALLEST_MICROSECONDS = 0.001
 Call = Callable[[], object]
 
 
+def full_flush_bytes(device: str) -> int:
+    return _FLUSH_PER_L2 * last_level_cache_bytes(device) or _FALLBACK_FLUSH_BYTES
+
+
 class Timer:
     def __init__(self, flush_bytes: int | None, device: str = "cuda") -> None:
         self._api = device_api(device)
         if flush_bytes is None:
-            flush_bytes = FLUSH_PER_L2 * last_level_cache_bytes(device) or FALLBACK_FLUSH_BYTES
+            flush_bytes = full_flush_bytes(device)
         self.flush_bytes: int = flush_bytes
         self._buffer = torch.empty(max(flush_bytes, _LEAD_BYTES) // 4, dtype=torch.int32, device=device)
         self._flushed = self._buffer[: flush_bytes // 4]
