@@ -55,6 +55,26 @@ def test_only_a_fix_of_code_that_is_new_is_not_needed(project):
     assert [group["status"] for group in project.plan(2, 6)["groups"]] == ["applies"]
 
 
+def test_to_name_the_commit_that_rewrote_the_lines_clears_no_branch(project):
+    rewrite = project.set("Take any size (#2)", "a_3", "a_13", "a_23", "a_33", value=100)
+    project.commit(
+        "Go faster (#3)", {"b.py": lines("b").replace("b_3 = 3", "b_3 = 9"), "test/fast.mlir": "x\n"}
+    )
+    fixes = [
+        project.set(
+            "Fix an overflow (#4)\n\nFound while reading the code introduced in #2.", "a_3", value=101
+        ),
+        project.set("Fix a crash (#5)\n\nThis is a regression from #2.", "a_13", value=101),
+        project.set(f"Fix a hang (#6)\n\nFixes: {rewrite[:12]}", "a_23", value=101),
+        project.set("Fix a leak (#7)\n\n#2 broke small sizes.", "a_33", value=101),
+        project.set("Fix a crash (#8)\n\nSee #3: test/fast.mlir aborts.", "b_3", value=101),
+    ]
+    assert [state for state, _ in _answers(project, fixes, "release")] == ["lacks"] + ["not-affected"] * 4
+    plan = project.plan(4)
+    assert shas(plan) == [[rewrite, fixes[0]]]
+    assert any(note.startswith("The branch may not need #4.") for note in plan["notes"])
+
+
 def test_a_fix_is_needed_after_half_a_fix_a_refactoring_or_a_move(tmp_path):
     def body(name):
         return "".join(f"{name}_total_{number} = compute_offset({name}, {number})\n" for number in range(8))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from triage.history.blame import is_significant
 from triage.history.blobs import Hunk
@@ -17,6 +18,13 @@ _TELLING = 20  # characters in a line that is unlikely to recur by chance
 _IMPORT = re.compile(rb"\s*(?:#\s*include|import|from|using)\b")
 
 
+class Absence(NamedTuple):
+    """The branch has none of the lines that a commit edits."""
+
+    reason: str
+    is_sure: bool = True  # otherwise it has older lines in their place, perhaps with the same bug
+
+
 class BranchCode:
     """Code that was only moved or rewritten may have had the same bug before, so it counts as there."""
 
@@ -27,9 +35,9 @@ class BranchCode:
         self._history, self._catalog, self._patches, self._blobs = history, catalog, patches, patches.blobs
         self._files = files
         self._lines = cache(self._lines_with)
-        self._why_not_affected = cache(self.why_not_affected)
+        self._absence = cache(self.absence)
 
-    def why_not_affected(self, number: int, present: Set[int]) -> str | None:
+    def absence(self, number: int, present: Set[int]) -> Absence | None:
         """None unless all that the commit edits came after the branch and the `present` commits."""
         edited = [change for change in self._history.changes[number] if paths.is_product(change.path)]
         if any(change.old is None for change in edited):
@@ -47,27 +55,54 @@ class BranchCode:
         authors = self._authors(number, places)
         if not differences or authors & present:
             return None
-        named = []
-        if messages.claims_a_fix(self._history.commits[number]):
-            named = sorted(filter(self._may_bring_a_bug, authors & self._catalog.named_by(number)))
-        if not named and (not self._is_new(differences) or any(map(self._moves_code, authors))):
+        named = self._named_authors(number, authors)
+        is_new = self._is_new(differences) and not any(map(self._moves_code, authors))
+        if not named and not is_new:
             return None
         if any(self._is_needed_fix(author, present) for author in authors):
             return None
+        for author in named:
+            if is_new or self._is_blamed(author, number):
+                return Absence(f"It fixes {self._label(author)}, which the branch lacks.")
         if named:
-            return f"It fixes {self._catalog.pick(named[0]).label}, which the branch lacks."
-        origin = f", which came with {self._catalog.pick(min(authors)).label}" if authors else ""
-        return f"The branch lacks the code that it changes in {differences[0][0].path}{origin}."
+            reason = (
+                f"It changes lines that {self._label(named[0])} rewrote, and the branch has the older ones."
+                " Nothing shows whether they have the bug too."
+            )
+            return Absence(reason, is_sure=False)
+        origin = f", which came with {self._label(min(authors))}" if authors else ""
+        return Absence(f"The branch lacks the code that it changes in {differences[0][0].path}{origin}.")
 
-    def _may_bring_a_bug(self, number: int) -> bool:
+    def _label(self, number: int) -> str:
+        return self._catalog.pick(number).label
+
+    def _named_authors(self, fix: int, authors: Set[int]) -> list[int]:
         """A fix may name a refactoring only as the place where an older bug was seen."""
-        return not messages.is_chore(self._history.commits[number])
+        commits = self._history.commits
+        if not messages.claims_a_fix(commits[fix]):
+            return []
+        named = authors & self._catalog.named_by(fix)
+        return sorted(author for author in named if not messages.is_chore(commits[author]))
+
+    def _is_blamed(self, author: int, fix: int) -> bool:
+        """The fix says that the bug came with `author`, or it repairs a test that `author` brought."""
+        commit = self._history.commits[fix]
+        if author in self._catalog.named(messages.blamed(commit)):
+            return True
+        edited = {change.path for change in self._history.changes[fix]}
+        for change in self._history.changes[author]:
+            is_new_test = change.old is None and paths.is_test(change.path)
+            if is_new_test and change.path in commit.message and change.path not in edited:
+                return True
+        return False
 
     def _is_needed_fix(self, number: int, present: Set[int]) -> bool:
         """A branch that has the bug needs the repair of its fix as much as the fix."""
         commit = self._history.commits[number]
-        is_fix = messages.claims_a_fix(commit) and not messages.is_feature(commit)
-        return is_fix and not self._why_not_affected(number, frozenset(present))
+        if not messages.claims_a_fix(commit) or messages.is_feature(commit):
+            return False
+        absence = self._absence(number, frozenset(present))
+        return absence is None or not absence.is_sure
 
     def _moves_code(self, number: int) -> bool:
         """Whether it takes much of the branch's code away, which may be what it adds under other names."""

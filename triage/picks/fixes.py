@@ -163,9 +163,9 @@ class Chooser:
         self._chosen |= found.commits
 
     def _with_companions(self, fix: int) -> _Fix:
-        absent = self._workspace.code.why_not_affected(fix, self._workspace.present | self._chosen)
-        if absent:
-            raise _Held(absent)
+        absence = self._workspace.code.absence(fix, self._workspace.present | self._chosen)
+        if absence:
+            raise _Held(absence.reason)
         found = self._completed(_Fix(), fix, "It")
         if not found.partial and self._partly_taken.isdisjoint(found.commits):
             self._confirm(found.commits)

@@ -30,6 +30,16 @@ _CITED_BUG = re.compile(
     r"|https?://\S+?/(?P<project>[\w.-]+/[\w.-]+)(?:/-)?/issues/(?P<number>\d+)|\bCVE-\d+-\d+",
     re.IGNORECASE,
 )
+# The two orders in which a message says where a bug came from, and Linux's trailer for it.
+_BLAME = re.compile(
+    r"""
+    (?:\b(?:it|this|bug|regression|crash|failure|issue)(?:\s+(?:was|is))?\s+(?:came\s+with|(?:introduced|caused)\s+(?:by|in))
+      |\bregress(?:ion|ed)\s+(?:by|from|in|since)|\bbroken\s+(?:by|since)|^Fixes:
+    )\s+(?:(?:commit|PR)\s+)?(?P<after>\S+)
+    |(?<!\S)(?P<before>\S+)\s+(?:broke|(?:introduced|caused)\s+(?:an?|the|this)\s+(?:bug|regression|crash))\b
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 _FIX = _words(r"(?:bug|hot)?fix(?:e[sd]|ing|up)?|repairs?|corrects?|work ?around|follow[- ]?up|restores?")
 _FAULT = _words(
     r"bugs?|crash\w*|segfaults?|regress\w+|miscompil\w+|incorrect\w*|wrong\w*|broke|broken|hangs?|deadlocks?"
@@ -75,6 +85,12 @@ def mentions(commit: Commit, is_ours: Callable[[str], bool] | None = None) -> Me
         text = _OF_A_PROJECT.sub(lambda link: link[0] if is_ours(link[1]) else " ", text)
     found = Mentions.of(text)
     return Mentions(found.shas, found.numbers - {pr_number(commit)})
+
+
+def blamed(commit: Commit) -> Mentions:
+    """The commits and PRs that it calls the cause of its bug."""
+    words = [found["after"] or found["before"] for found in _BLAME.finditer(commit.message)]
+    return Mentions.of(" ".join(words))
 
 
 def picked_from(message: str) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from triage.history.commits import Commit
 from triage.picks import messages, paths
+from triage.picks.affected import Absence
 from triage.picks.categories import Categories
 from triage.picks.conflicts.adapter import Adapter, Links
 from triage.picks.fixes import Choice, Chooser
@@ -48,7 +49,8 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
     progress.status("Looking for what the branch already has")
     carried, finder = workspace.carried, WarningFinder(workspace)
     requested = {*(request.picks or ()), *request.also} - workspace.present - request.excluded
-    unaffected = _unaffected(workspace, request, requested)
+    absences = _absences(workspace, request, requested)
+    unaffected = {pick: absence.reason for pick, absence in absences.items() if absence.is_sure}
     wanted: dict[int, Role] = dict.fromkeys(sorted(requested - unaffected.keys()), "requested")
     adapter = Adapter(workspace, request.excluded, request.max_prerequisites)
     if request.folder:
@@ -112,6 +114,7 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
             *workspace.stale,
             *request.notes,
             *adapter.notes,
+            *_doubts(workspace, absences),
             *map(_older_note, older),
             *_notes(workspace, request, groups),
             *choice.notes,
@@ -146,18 +149,30 @@ def _explained(member: Member, request: Request, lack: MissingPrerequisite | Non
     return replace(member, reasons=reasons, lack=lack.error if lack else None)
 
 
-def _unaffected(workspace: Workspace, request: Request, requested: Set[int]) -> dict[int, str]:
-    """The requested fixes of shipped code that neither the branch nor another pick has, with the reason."""
-    found: dict[int, str] = {}
+def _absences(workspace: Workspace, request: Request, requested: Set[int]) -> dict[int, Absence]:
+    """The requested fixes of shipped code whose lines neither the branch nor another pick has."""
+    found = {}
+    present = set(workspace.present | requested)
     for pick in sorted(requested - set(request.also)):
         commit, changes = workspace.history.commits[pick], workspace.history.changes[pick]
         if not messages.claims_a_fix(commit) or messages.is_revert(commit) or commit.sha in request.reasons:
             continue
-        if not all(paths.is_aside(change.path) for change in changes):
-            reason = workspace.code.why_not_affected(pick, workspace.present | (requested - found.keys()))
-            if reason:
-                found[pick] = reason
+        if all(paths.is_aside(change.path) for change in changes):
+            continue
+        absence = workspace.code.absence(pick, present)
+        if absence:
+            found[pick] = absence
+        if absence and absence.is_sure:
+            present.discard(pick)
     return found
+
+
+def _doubts(workspace: Workspace, absences: Mapping[int, Absence]) -> list[str]:
+    notes = []
+    for pick, absence in absences.items():
+        if not absence.is_sure:
+            notes.append(f"The branch may not need {workspace.catalog.pick(pick).label}. {absence.reason}")
+    return notes
 
 
 def _reverts_to_undo(older: Sequence[Carried]) -> list[Commit]:

@@ -13,7 +13,7 @@ from triage.history.commits import Commit, encode
 from triage.history.repository import Repository
 from triage.history.sandbox import Sandbox
 from triage.picks import paths
-from triage.picks.affected import BranchCode
+from triage.picks.affected import Absence, BranchCode
 from triage.picks.carried import Matcher
 from triage.picks.catalog import Catalog
 from triage.picks.patches import Patches
@@ -29,9 +29,8 @@ class Presence:
     state: Answer
     reason: str  # a sentence
     by: Commit | None = None  # the branch's commit that brought it, or that reverted it
-    share: float | None = (
-        None  # of its lines, where the branch lacks it although a commit resembles or names it
-    )
+    share: float | None = None  # of its lines, if it is lacking although a commit resembles or names it
+    is_in_doubt: bool = False  # the branch lacks it, and may not need it
 
     @property
     def is_present(self) -> bool:
@@ -130,12 +129,10 @@ class Lookup:
         code = BranchCode(source, catalog, self._patches, self._patches.blobs.files(tip))
         answers = {}
         for sha, number in zip(shas, numbers, strict=True):
-            answer = Presence("lacks", "No commit of the branch has its change.")
             if number in carried:
-                answer = presence_of(self.after_merges(carried[number], source.changes[number], tip))
-            is_unknown = answer.state == "lacks" and number not in carried
-            reason = is_unknown and code.why_not_affected(number, present)
-            answers[sha] = Presence("not-affected", reason) if reason else answer
+                answers[sha] = presence_of(self.after_merges(carried[number], source.changes[number], tip))
+            else:
+                answers[sha] = _not_carried(code.absence(number, present))
         return answers
 
     def _following(self, revisions: Sequence[str], files: Set[str], source: History) -> History:
@@ -160,6 +157,14 @@ class Lookup:
         stdin = encode("".join(f"{line}\n" for line in lines if "\n" not in line))
         order = ("--topo-order", "--reverse")
         return self._repository.git("rev-list", *order, *options, "--stdin", stdin=stdin).split()
+
+
+def _not_carried(absence: Absence | None) -> Presence:
+    if absence is None:
+        return Presence("lacks", "No commit of the branch has its change.")
+    if absence.is_sure:
+        return Presence("not-affected", absence.reason)
+    return Presence("lacks", absence.reason, is_in_doubt=True)
 
 
 def _paths(history: History) -> set[str]:

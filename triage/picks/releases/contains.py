@@ -50,9 +50,11 @@ class Row:
     def remark(self, branch: str) -> str:
         """The evidence, where it says more than the state does."""
         found = self.branches[branch]
-        is_ancestor = found.by is not None and found.by.sha == self.pick.sha
-        is_plain = is_ancestor or (found.state == "lacks" and found.share is None)
-        return "" if is_plain else found.reason
+        if found.by and found.by.sha == self.pick.sha:
+            return ""
+        if found.state == "lacks" and found.share is None and not found.is_in_doubt:
+            return ""
+        return found.reason
 
 
 @dataclass(frozen=True)
