@@ -1,5 +1,6 @@
 """What is hidden in a command, in output and in a document, and what stays."""
 
+import base64
 import json
 import shlex
 
@@ -122,3 +123,39 @@ def test_a_key_is_hidden_in_any_text():
 def test_a_value_with_spaces_and_a_command_in_quotes():
     assert shown_check("A='open sesame' run") == "A=<hidden> run"
     assert "sesame" not in shown_command(["ssh", "host", "run --token sesame"])
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        KEY,
+        "hf_" + "aBcDeFgHiJkLmNoPq" * 2,
+        "AKIA" + "A1B2" * 4,
+        "sk-proj-" + "aB3-_" * 9,
+        "glpat-" + "aB3-_" * 4,
+    ],
+)
+def test_a_token_is_known_by_its_shape(token):
+    for command in ("python r.py {}", "python -c 'login(\"{}\")'", "CFLAGS=-DA={} make", "run -t -{}"):
+        assert token not in shown_command(shlex.split(command.format(token)))
+    assert hide_in_output(f"GET /?a%3D{token} failed") == "GET /?a%3D<hidden> failed"
+    assert hide_keys(f"case {token}") == "case <hidden>"
+    learn_arguments(["bisect", "--", "python", "r.py", token])
+    assert hide_in_output(base64.b64encode(token.encode()).decode()) == "<hidden>"
+
+
+def test_code_hides_the_values_of_variables_that_are_named_like_secrets(monkeypatch):
+    monkeypatch.setenv("DB_PASS", "sword fish/1")
+    monkeypatch.setenv("PACKAGE", "mylibrary")
+    learn_variables()
+    code = "import mylibrary; mylibrary.hf_attention_forward('{0}', 'db?p={1}')"
+    typed = ["python", "-c", code.format("sword fish/1", "sword%20fish%2F1")]
+    assert shlex.split(shown_command(typed))[2] == code.format("<hidden>", "<hidden>")
+
+
+@pytest.mark.parametrize("user", ["", "a:", "me:", "you:"])
+def test_an_echo_in_base64_is_hidden(user):
+    learn_variables({"A": "swordfish?>"})
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        before, after = hide_in_output(encode(f"{user}swordfish?>".encode()).decode()).split("<hidden>")
+        assert len(before) <= 2 * len(user) and len(after.rstrip("=")) <= 1

@@ -69,8 +69,10 @@ class Hider:
 
     def value(self, name: str, value: str) -> str:
         shown = self.urls(value)
-        if is_harmless(name, value):
+        if is_plain(value):
             return shown
+        if is_harmless(name, value):
+            return echoes.hide_in_code(shown)
         return self._hide(name, value)
 
     def urls(self, text: str) -> str:
@@ -108,6 +110,8 @@ class Hider:
         return shown if shlex.quote(rest) == rest else shlex.quote(shown)
 
     def _word(self, word: str) -> str:
+        if self.learns:
+            echoes.learn_tokens(word)
         option, self._option = self._option, None
         if word == "--":
             self.own, self._program = False, None
@@ -138,7 +142,7 @@ class Hider:
         if self._program in _SHELLS and re.fullmatch("-[a-z]*c", option):
             return self._nested(value)
         if option in _TOOLS.get(self._program or "", ()):
-            shown = echoes.hide_keys(self.urls(value))
+            shown = echoes.hide_in_code(self.urls(value))
         elif _UPPER_CASE_VARIABLE.match(value):  # as in `env -i NAME=value`
             return self.variable(value)
         else:

@@ -1,7 +1,9 @@
 """Hides a secret where a program prints it again. The secrets are those that this process has learnt."""
 
+import base64
 import functools
 import json
+import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +18,16 @@ _SHORTEST_PART = 6
 
 # Up to the last @, since a password may hold one. It may also hold a slash, unlike a port.
 CREDENTIALS = re.compile(r"(?<=://)(?!git@)(?:[^/\s]+|[^/\s:@]+:(?!\d*/)[^\s@]+)(?=@)")
+# The tokens of GitHub, GitLab, Hugging Face, PyPI, AWS, Google, Slack, NVIDIA and model APIs, and JWTs.
+_TOKEN = re.compile(
+    r"""
+    (?:gh[pousr]_[A-Za-z\d]{30,}|github_pat_\w{40,}|glpat-[\w-]{20,}|hf_[A-Za-z\d]{34,}|pypi-AgE[\w-]{50,}
+      |A[KS]IA[A-Z\d]{16}(?![A-Za-z\d])|AIza[\w-]{35}|xox[abeprs]-\d[\w-]{20,}|nvapi-[\w-]{40,}
+      |sk-(?=[\w-]{0,40}[A-Z])[\w-]{40,}|eyJ[\w-]{10,500}\.eyJ[\w-]+\.[\w-]+)
+    """,
+    re.ASCII | re.VERBOSE,
+)
+_SECRET_NAME = re.compile("(?i)token|secret|pass|pwd|key|auth|credential|cookie|(?<![a-z])pat(?![a-z])")
 _SEPARATORS = re.compile(r"""[\s"',;:=&?@{}\[\]]+""")
 _WORD_LIKE = re.compile(r"[A-Z]?[a-z\d_./+-]*|.{,5}")
 _RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}")
@@ -47,6 +59,12 @@ def learn_secret(name: str, value: str, shortest: int = SHORTEST_GIVEN) -> None:
             found.add(part)
     _secrets.update((name, each) for each in found)
     refresh()
+
+
+def learn_tokens(text: str) -> None:
+    """A token is known by its shape. Its encoded forms are known only once it is learnt."""
+    for token in _TOKEN.findall(text):
+        learn_secret("", token)
 
 
 def learn_public(text: str) -> None:
@@ -83,7 +101,14 @@ def hide_in_output(text: str) -> str:
             text = _replace(secret, text)
         if len(secret) > _SHORTEST_PART:
             text = _replace_cut(secret, text)
-    return text
+    return _TOKEN.sub(HIDDEN, text)
+
+
+def hide_in_code(text: str) -> str:
+    """For code and compiler flags, where any word may be some variable's value by chance."""
+    for secret in _hunted().named:
+        text = _replace(secret, text)
+    return hide_keys(text)
 
 
 def hide_keys(text: str) -> str:
@@ -91,7 +116,7 @@ def hide_keys(text: str) -> str:
     text = CREDENTIALS.sub(HIDDEN, text)
     for secret in _hunted().keys:
         text = text.replace(secret, HIDDEN)
-    return text
+    return _TOKEN.sub(HIDDEN, text)
 
 
 def hide_in_log(path: Path) -> None:
@@ -115,19 +140,26 @@ def hide_in_failure(signature: str | None, detail: str | None) -> dict[str, str]
 
 
 class _Hunted(NamedTuple):
-    every: list[str]  # the longest first
+    """The forms of the secrets, the longest first."""
+
+    every: list[str]
+    named: list[str]  # of variables and options that are named like a secret
     keys: list[str]  # those that look random, and unlike a commit's or a build's hash
 
 
 @functools.cache
 def _hunted() -> _Hunted:
     public = "\0".join(_public.copy())
-    forms = set()
+    forms, named = set(), set()
     for name, value in _secrets.copy():
-        if not is_harmless(name, value) and value not in public:
-            forms |= _spellings(value)
+        if is_harmless(name, value) or value in public:
+            continue
+        spellings = _spellings(value) | _in_base64(value)
+        forms |= spellings
+        if _SECRET_NAME.search(name):
+            named |= spellings
     every = sorted(forms, key=lambda form: (-len(form), form))
-    return _Hunted(every, [form for form in every if _is_key(form)])
+    return _Hunted(every, [form for form in every if form in named], list(filter(_is_key, every)))
 
 
 def _spellings(value: str) -> set[str]:
@@ -142,6 +174,21 @@ def _spellings(value: str) -> set[str]:
     in_url = quote(data), quote(data, safe=""), quote_plus(data), unquote(value)
     forms = {value, " ".join(value.split()), *quoted, *in_url}
     return {form for form in forms if len(form) >= SHORTEST_GIVEN and not is_plain(form)}
+
+
+def _in_base64(value: str) -> set[str]:
+    """Alone, and at each of its three offsets in a longer text, such as `user:password`."""
+    data = value.encode(errors="replace")
+    if len(data) < _SHORTEST_PART:
+        return set()
+    forms = set()
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        forms.add(encode(data).decode())
+        for offset in range(3):
+            # A character holds six bits. Those at the ends also hold bits of the neighbours.
+            first, end = math.ceil(offset * 8 / 6), (offset + len(data)) * 8 // 6
+            forms.add(encode(bytes(offset) + data)[first:end].decode())
+    return forms
 
 
 def _is_key(secret: str) -> bool:
