@@ -1,4 +1,7 @@
 from tests.picks.support import Project, lines, shas
+from triage.history.repository import Repository
+from triage.picks.picklist import from_arguments
+from triage.picks.releases.contains import find_commits
 
 
 def _suggested(plan):
@@ -74,3 +77,6 @@ def test_a_fork_prefers_its_own_commits_and_qualifies_the_numbers_of_upstream(tm
     assert "https://github.com/triton-lang/triton/pull/7" in plan["groups"][1]["tracker_comment"]
     assert shas(project.plan(7)) == [[own]]
     assert shas(project.plan("triton-lang/triton#7")) == [[theirs]]
+    references = from_arguments(["7", "triton-lang/triton#7"])
+    contained = find_commits(Repository.open(project.path), "main", references)
+    assert [commit.sha for commit in contained] == [own, theirs]

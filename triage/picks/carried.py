@@ -111,13 +111,11 @@ class Matcher:
 
     def _names(self, commit: Commit) -> dict[int, list[str]]:
         catalog, mentions = self._catalog, messages.mentions(commit)
-        trailers = catalog.named(
-            messages.Mentions(frozenset(messages.picked_from(commit.message)), frozenset())
-        )
+        trailers = catalog.named(messages.Mentions(frozenset(messages.picked_from(commit.message))))
         kinds: dict[str, Iterable[int]] = {
             "trailer": trailers,
-            "sha": catalog.named(messages.Mentions(mentions.shas, frozenset())) - trailers,
-            "pr-number": catalog.named(messages.Mentions(frozenset(), mentions.numbers)),
+            "sha": catalog.named(messages.Mentions(mentions.shas)) - trailers,
+            "pr-number": catalog.named(messages.Mentions(numbers=mentions.numbers)),
             "title": catalog.with_title(commit.title),
         }
         names: dict[int, list[str]] = {}

@@ -8,33 +8,28 @@ from functools import cached_property
 from triage.history.changes import History
 from triage.history.commits import Commit
 from triage.history.repository import Repository
-from triage.picks import forks, messages, remotes
+from triage.picks import messages, remotes
+from triage.picks.pr_numbers import PrNumbers
 from triage.picks.records import Pick
 
 OLDER_COMMITS = 10_000  # how far into the shared history a PR number is looked up
 
 
-class Catalog:
+class Catalog(PrNumbers):
     def __init__(self, repository: Repository, history: History, fork_point: str) -> None:
+        super().__init__(history.commits)
         self._repository, self._history, self._fork_point = repository, history, fork_point
         self._shas = sorted(history.number)
-        self._prs = [messages.pr_number(commit) for commit in history.commits]
-        self.own = forks.own_commits(history)
-        self.upstream = set()  # merged with PR numbers of their own
-        for number, pr in enumerate(self._prs):
-            if pr and number not in self.own and not history.is_merge(number):
-                self.upstream.add(number)
-        self.by_pr: dict[int, list[int]] = {}
         self._by_title: dict[str, list[int]] = defaultdict(list)
-        for number, (commit, pr) in enumerate(zip(history.commits, list(self._prs), strict=True)):
+        for number, commit in enumerate(history.commits):
             self._by_title[messages.bare_title(commit.title)].append(number)
-            if pr:
-                self.by_pr.setdefault(pr, []).append(number)
-                for inner in history.merged_by(number):
-                    self._prs[inner] = self._prs[inner] or pr
+        self._prs = {number: pr for pr, numbers in self.by_pr.items() for number in numbers}
+        for number, pr in sorted(self._prs.items()):
+            for inner in history.merged_by(number):
+                self._prs.setdefault(inner, pr)
 
     def pick(self, number: int) -> Pick:
-        return Pick(self._history.commits[number], self._prs[number], number in self.upstream)
+        return Pick(self._history.commits[number], self._prs.get(number), number in self.upstream)
 
     def with_sha(self, start: str) -> list[int]:
         first, end = bisect.bisect_left(self._shas, start), bisect.bisect_left(self._shas, start + "g")
@@ -62,15 +57,10 @@ class Catalog:
     def named_by(self, number: int) -> set[int]:
         """The commits that one of them speaks of. Upstream knows nothing of a fork's numbers."""
         mentions = self.mentions(self._history.commits[number])
-        found = self.named(messages.Mentions(mentions.shas, frozenset()))
+        found = self.named(messages.Mentions(mentions.shas))
         for pr in mentions.numbers:
             found.update(self.with_pr(pr, is_upstream=number in self.upstream))
         return found & self.upstream if number in self.upstream else found
-
-    def with_pr(self, pr: int, is_upstream: bool = False) -> list[int]:
-        """Where a fork and its upstream both have the number, only those of one of them."""
-        found = self.by_pr.get(pr, [])
-        return [number for number in found if (number in self.upstream) == is_upstream] or found
 
     def _is_ours(self, project: str) -> bool:
         return project.lower().endswith("triton") or project.lower() in self._project_names
@@ -85,7 +75,7 @@ class Catalog:
         if not messages.is_revert(self._history.commits[number]):
             return []
         named, title = messages.revert_targets(self._history.commits[number])
-        by_sha = messages.Mentions(named.shas, frozenset())
+        by_sha = messages.Mentions(named.shas)
         found = self.named(by_sha)
         if not found and not self.older_named(by_sha):
             found = self.named(named) or set(self.with_title(title or ""))

@@ -1,10 +1,11 @@
 """In a fork that merges its upstream: which commits are its own, and which back ends it ships."""
 
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 from triage.history import areas
 from triage.history.changes import History
+from triage.history.commits import Commit
 from triage.history.repository import Repository
 from triage.picks import paths
 
@@ -17,13 +18,18 @@ def usual_upstream(repository: Repository) -> str | None:
     return UPSTREAM if repository.read_file("HEAD", "python/triton/__init__.py") is not None else None
 
 
-def own_commits(history: History) -> set[int]:
-    """Those that no merge brought in."""
-    merged: set[int] = set()
-    for number in reversed(range(len(history))):
-        if number not in merged:
-            merged.update(history.merged_by(number))
-    return set(range(len(history))) - merged
+def own_commits(commits: Sequence[Commit]) -> set[int]:
+    """The places of those that no merge brought in. Parents come first."""
+    by_first_parents: set[str] = set()
+    parents: set[str] = set()
+    own = set()
+    for number in reversed(range(len(commits))):
+        commit = commits[number]
+        if commit.sha in by_first_parents or commit.sha not in parents:
+            own.add(number)
+            by_first_parents.update(commit.parents[:1])
+        parents.update(commit.parents)
+    return own
 
 
 def unshipped_backends(history: History, upstream: Set[int]) -> set[str]:

@@ -65,8 +65,8 @@ _DECORATION = re.compile(r"\[[^]]*\]|\(#\d+\)|^\W*(?:cherry[- ]?pick|backport)\w
 
 @dataclass(frozen=True)
 class Mentions:
-    shas: frozenset[str]  # whole or abbreviated
-    numbers: frozenset[int]
+    shas: frozenset[str] = frozenset()  # whole or abbreviated
+    numbers: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, text: str) -> "Mentions":
@@ -113,7 +113,7 @@ def is_revert(commit: Commit) -> bool:
 def revert_targets(commit: Commit) -> tuple[Mentions, str | None]:
     """What a revert names as its target, and the title that it quotes."""
     if not is_revert(commit):
-        return Mentions.of(""), None
+        return Mentions(), None
     title = commit.title if has_revert_title(commit) else ""  # a squash may hold a revert of its own work
     quoted = _QUOTED.search(title)
     # Of a quoted title, only its own number is the target's: the rest is what the target spoke of.

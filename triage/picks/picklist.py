@@ -73,6 +73,17 @@ class Reference:
     def __str__(self) -> str:
         return f"#{self.value}" if self.kind == "pr" else self.value
 
+    @property
+    def is_pr(self) -> bool:
+        """Seven digits or more may be the start of a sha."""
+        return self.kind == "pr" or (self.kind == "digits" and len(self.value) < 7)
+
+    def ends(self) -> list["Reference"]:
+        """Of a range."""
+        if "..." in self.value:
+            raise BadInput(f"Write the range {self} with two dots.")
+        return from_arguments(self.value.split("..", 1))
+
 
 def parse_word(word: str, place: str) -> Reference | None:
     word = word.strip(_PUNCTUATION)

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from triage.errors import BadInput, did_you_mean
+from triage.errors import BadInput
 from triage.history.commits import Commit
-from triage.history.repository import Repository
-from triage.picks import forks, messages
-from triage.picks.picklist import MAX_PICKS, Reference, parse_word
-from triage.picks.remotes import projects
+from triage.picks import messages
+from triage.picks.picklist import MAX_PICKS, Reference
+from triage.picks.pr_numbers import ambiguous
 from triage.picks.workspace import Workspace
 
 
@@ -37,15 +36,6 @@ def select(workspace: Workspace, references: Iterable[Reference]) -> Selection:
     return selection
 
 
-def check_project(repository: Repository, reference: Reference) -> None:
-    """Numbers mean nothing across projects. Owners are not compared: forks and moves change them."""
-    if not reference.project:
-        return
-    known = {project.name.lower() for project in projects(repository).values()}
-    if known and reference.project.partition("/")[2].lower() not in known:
-        raise BadInput(f"{reference} is a PR of {reference.project}, not of this repository. Give its sha.")
-
-
 class _Resolver:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._catalog = workspace, workspace.catalog
@@ -54,48 +44,40 @@ class _Resolver:
     def resolve(self, reference: Reference) -> Selection:
         if reference.kind == "range":
             return self._range(reference)
-        if reference.kind == "heading":
-            sha = self._repository.find(reference.value)
-            is_pick = sha and sha not in (self._workspace.base, self._workspace.source_sha)
-            return self._commit(sha) if sha and is_pick else Selection()
-        if reference.kind == "digits" and len(reference.value) >= 7:
-            as_sha = self._catalog.with_sha(reference.value)
-            as_pr = self._catalog.by_pr.get(int(reference.value))
-            if as_pr:
-                return self._one(reference, sorted({*as_sha, *as_pr}))
-        elif reference.kind in ("pr", "digits"):
+        if reference.is_pr:
             return self._pr(reference)
-        found = self._catalog.with_sha(reference.value)
-        if found and reference.kind != "name":
+        if reference.kind == "heading":
+            return self._heading(reference)
+        found = [] if reference.kind == "name" else self._catalog.with_sha(reference.value)
+        if reference.kind == "digits":
+            found = sorted({*found, *self._catalog.by_pr.get(int(reference.value), ())})
+        if found:
             return self._one(reference, found)
         return self._commit(self._repository.resolve(reference.value))
 
+    def _heading(self, reference: Reference) -> Selection:
+        sha = self._repository.find(reference.value)
+        if not sha or sha in (self._workspace.base, self._workspace.source_sha):
+            return Selection()
+        return self._commit(sha)
+
     def _one(self, reference: Reference, found: Sequence[int]) -> Selection:
         if len(found) > 1:
-            commits = [self._history.commits[number] for number in found[:5]]
-            choices = " or ".join(f'{commit.short} "{commit.title}"' for commit in commits)
-            raise BadInput(f"{reference} is ambiguous: it could be {choices}. Give the sha.")
+            raise ambiguous(reference, [self._history.commits[number] for number in found])
         return Selection(list(found))
 
     def _pr(self, reference: Reference) -> Selection:
-        number = int(reference.value)
-        upstream = self._catalog.upstream.intersection(self._catalog.by_pr.get(number, ()))
-        if upstream and (reference.project or "").lower() == forks.UPSTREAM:
-            return self._one(reference, sorted(upstream))
-        check_project(self._repository, reference)
-        if number in self._catalog.by_pr:
-            return self._one(reference, self._catalog.with_pr(number))
-        older = self._catalog.older_named(messages.Mentions(frozenset(), frozenset([number])))
+        found = self._catalog.meant_by(reference, self._repository)
+        if found:
+            return self._one(reference, found)
+        pr = int(reference.value)
+        older = self._catalog.older_named(messages.Mentions(numbers=frozenset([pr])))
         if older:
             return Selection(older=older)
         for commit in reversed(self._workspace.own_history.commits):
-            if commit.pr == number:
+            if commit.pr == pr:
                 return Selection(older=[commit])
-        hint = did_you_mean(f"#{number}", (f"#{pr}" for pr in self._catalog.by_pr))
-        raise BadInput(
-            f"No commit of {self._workspace.source} is from PR #{number}.{hint}"
-            " If it was merged lately, fetch; or give its sha."
-        )
+        raise self._catalog.unknown(pr, self._workspace.source)
 
     def _commit(self, sha: str) -> Selection:
         if sha in self._history.number:
@@ -114,9 +96,7 @@ class _Resolver:
 
     def _range(self, reference: Reference) -> Selection:
         """As in git, `A..B` leaves A out. Merges are left out too: their commits are in the range."""
-        if "..." in reference.value:
-            raise BadInput(f"Write the range {reference} with two dots.")
-        start, end = map(self._end, reference.value.split("..", 1))
+        start, end = map(self._end, reference.ends())
         shas = self._repository.git(
             "rev-list", "--no-merges", end, f"^{start}", f"^{self._workspace.base}"
         ).split()
@@ -127,11 +107,10 @@ class _Resolver:
             raise BadInput(f"The range {reference} is empty. Write the older end first.")
         return Selection(sorted(self._history.number[sha] for sha in shas))
 
-    def _end(self, word: str) -> str:
-        reference = parse_word(word, "")
-        if reference and (reference.kind == "pr" or (reference.kind == "digits" and len(word) < 7)):
-            found = self._pr(reference)
-            if found.picks:
-                return self._history.commits[found.picks[0]].sha
-            return found.older[0].sha
-        return self._repository.resolve(word)
+    def _end(self, reference: Reference) -> str:
+        if not reference.is_pr:
+            return self._repository.resolve(reference.value)
+        found = self._pr(reference)
+        if found.picks:
+            return self._history.commits[found.picks[0]].sha
+        return found.older[0].sha

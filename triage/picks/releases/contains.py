@@ -10,11 +10,11 @@ from triage.errors import BadInput
 from triage.history.commits import Commit
 from triage.history.repository import Repository
 from triage.picks import messages
-from triage.picks.picklist import Reference, from_arguments
+from triage.picks.picklist import Reference
+from triage.picks.pr_numbers import PrNumbers, ambiguous
 from triage.picks.presence import Presence, open_lookup
 from triage.picks.records import Pick
 from triage.picks.releases import refs
-from triage.picks.selection import check_project
 from triage.progress import Progress
 from triage.wording import counted
 
@@ -123,35 +123,29 @@ class _Finder:
     def find(self, reference: Reference) -> list[Commit]:
         if reference.kind != "range":
             return [self._one(reference)]
-        if "..." in reference.value:
-            raise BadInput(f"Write the range {reference} with two dots.")
-        start, end = (self._one(each) for each in from_arguments(reference.value.split("..", 1)))
+        start, end = map(self._one, reference.ends())
         commits = self._repository.log(end.sha, [start.sha], files=False)
         if not commits:
             raise BadInput(f"The range {reference} is empty. Write the older end first.")
         return [commit for commit in commits if len(commit.parents) < 2]
 
     def _one(self, reference: Reference) -> Commit:
-        if reference.kind == "pr" or (reference.kind == "digits" and len(reference.value) < 7):
-            check_project(self._repository, reference)
-            return self._landed(int(reference.value))
-        return self._repository.commit(reference.value)
-
-    def _landed(self, pr: int) -> Commit:
-        commits = self._by_pr.get(pr, [])
+        if not reference.is_pr:
+            return self._repository.commit(reference.value)
+        commits = [self._commits[number] for number in self._prs.meant_by(reference, self._repository)]
         if not commits:
-            raise BadInput(f"No commit of {self._source} is from PR #{pr}. Fetch, or give its sha.")
+            raise self._prs.unknown(int(reference.value), self._source)
         if len(commits) > 1:
-            choices = " or ".join(f'{commit.short} "{commit.title}"' for commit in commits[-5:])
-            raise BadInput(f"#{pr} is ambiguous: it could be {choices}. Give the sha.")
+            raise ambiguous(reference, commits)
         return commits[0]
 
     @cached_property
-    def _by_pr(self) -> dict[int | None, list[Commit]]:
-        found: dict[int | None, list[Commit]] = {}
-        for commit in self._repository.log(self._repository.resolve(self._source), files=False):
-            found.setdefault(messages.pr_number(commit), []).append(commit)
-        return found
+    def _commits(self) -> list[Commit]:
+        return self._repository.log(self._repository.resolve(self._source), files=False)
+
+    @cached_property
+    def _prs(self) -> PrNumbers:
+        return PrNumbers(self._commits)
 
 
 def look_up(
