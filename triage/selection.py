@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from triage.errors import BadInput, did_you_mean
+from triage.wording import listed
 
 _LISTED_CASES = 12
 
@@ -21,7 +22,7 @@ def select(names: Sequence[str], texts: Sequence[str]) -> list[str]:
 def check_selection(names: Sequence[str], texts: Sequence[str]) -> None:
     for text in texts:
         if names and not select(names, [text]):
-            listed = "; ".join(names[:_LISTED_CASES]) + "; ..." * (len(names) > _LISTED_CASES)
+            known = listed(names, _LISTED_CASES, "; ")
             raise BadInput(
-                f"No case matches --case {text!r}.{did_you_mean(text, names)} The cases are: {listed}."
+                f"No case matches --case {text!r}.{did_you_mean(text, names)} The cases are: {known}."
             )

@@ -4,6 +4,7 @@ from tests.gitrepo import GitRepo
 from triage.cache import Cache
 from triage.history.repository import Repository
 from triage.picks import describe, picklist
+from triage.picks.as_json import as_json
 from triage.picks.plan_run import PlanRun
 from triage.picks.planner import make_plan
 from triage.picks.settings import PickSettings
@@ -85,7 +86,7 @@ class Project(GitRepo):
             for reference in to_resolve:
                 job.set_up_conflict(plan, reference, None)
             job.deliver(plan)
-            return describe.as_json(plan) | {"report": describe.report(plan, job.style)}
+            return as_json(plan) | {"report": describe.report(plan, job.style)}
 
 
 def shas(plan):

@@ -15,8 +15,8 @@ from triage.cli.plan_options import text
 from triage.cli.release_output import Source, open_repository
 from triage.errors import BadInput
 from triage.picks import picklist
+from triage.picks.releases.as_json import containment_json
 from triage.picks.releases.contains import Bug, Containment, find_commits, look_up
-from triage.picks.releases.describe import containment_json
 from triage.reports.text import one_line
 
 _STYLES = {"has": "green", "fixed": "green", "not-affected": "dim", "lacks": "red", "affected": "red"}

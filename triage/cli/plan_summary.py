@@ -10,14 +10,14 @@ from triage.cli.output import print_json, say
 from triage.cli.presenting import View, say_lines
 from triage.errors import TriageError
 from triage.picks import describe
-from triage.picks.describe import Style, as_json
-from triage.picks.records import Adaptation, Group, Plan, verdict_of
+from triage.picks.as_json import as_json
+from triage.picks.describe import Style
+from triage.picks.records import Adaptation, Group, Plan, labels, verdict_of
 from triage.reports.summary import unchecked_lines
 from triage.reports.text import one_line
-from triage.wording import counted
+from triage.wording import counted, listed
 
 _SHOWN_ROWS = 4
-_SHOWN_PATHS = 5
 
 
 def present(plans: Sequence[Plan], styles: Sequence[Style], view: View) -> int:
@@ -112,13 +112,13 @@ def _summarize_group(number: int, group: Group) -> None:
     if group.blocked:
         say(f"  {_where(group.blocked.paths)}{group.blocked.advice}")
         if group.blocked.own:
-            say(f"  In its way on the branch: {_listed([pick.label for pick in group.blocked.own])}")
+            say(f"  In its way on the branch: {labels(group.blocked.own)}")
         if group.blocked.lacking:
-            say(f"  It builds on: {_listed([pick.label for pick in group.blocked.lacking])}")
+            say(f"  It builds on: {labels(group.blocked.lacking)}")
     for offer in group.offers:
         needs = "alone"
         if offer.prerequisites:
-            needs = f"after {_listed([pick.label for pick in offer.prerequisites])}"
+            needs = f"after {labels(offer.prerequisites)}"
         say(f"  {offer.pick.label} applies {needs} without {_listed(offer.left_out)}.", "yellow")
         if offer.code:
             say(f"  Read the change to {_listed(offer.code)} first: it is the code of a tool.", "yellow")
@@ -143,7 +143,4 @@ def _where(paths: Sequence[str]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    listed = one_line(", ".join(names[:_SHOWN_PATHS]))
-    if len(names) > _SHOWN_PATHS:
-        listed += f" and {len(names) - _SHOWN_PATHS} more"
-    return listed
+    return one_line(listed(names))

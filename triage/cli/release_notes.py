@@ -12,7 +12,7 @@ from triage.cli.plan_options import text
 from triage.cli.release_output import Source, open_repository
 from triage.errors import BadInput
 from triage.picks.releases import notes, refs
-from triage.picks.releases.describe import notes_json
+from triage.picks.releases.as_json import notes_json
 from triage.picks.workspace import open_workspace
 
 

@@ -14,7 +14,7 @@ from triage.cli.output import progress, say
 from triage.cli.plan_options import text
 from triage.cli.release_output import Source, open_repository
 from triage.picks.releases import own_changes, refs
-from triage.picks.releases.describe import release_only_json
+from triage.picks.releases.as_json import release_only_json
 from triage.picks.releases.own_changes import ReleaseOnly
 from triage.picks.workspace import open_workspace
 from triage.reports.text import one_line

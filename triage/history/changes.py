@@ -1,7 +1,7 @@
 """The commits that one branch has and another lacks, with the files that each changes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from triage.errors import BadInput
@@ -58,6 +58,11 @@ class History:
 
     def file_at(self, path: str) -> str:
         return self._file_at.get(path, path)
+
+    def changes_to(self, number: int, paths: Iterable[str]) -> list[Change]:
+        """What a commit does to the files that have, or had, these paths."""
+        files = set(map(self.file_at, paths))
+        return [change for change in self.changes[number] if change.file in files]
 
     def is_merge(self, number: int) -> bool:
         return len(self.commits[number].parents) > 1

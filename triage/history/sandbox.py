@@ -85,12 +85,12 @@ class Sandbox:
         if repository.git("rev-parse", "--show-object-format") != "sha1":
             raise BadInput(f"{repository.path} names its objects with SHA-256. Only SHA-1 is supported.")
         self._origin, self._work, self.git_dir = repository, folder, folder / ".git"
-        objects = repository.git("rev-parse", "--path-format=absolute", "--git-path", "objects")
+        objects = repository.git_path("objects")
         for name, content in {
             "config": _CONFIG,
             "HEAD": "ref: refs/heads/none\n",
             "info/sparse-checkout": "!/*\n",
-            "objects/info/alternates": objects + "\n",
+            "objects/info/alternates": f"{objects}\n",
         }.items():
             (self.git_dir / name).parent.mkdir(parents=True, exist_ok=True)
             (self.git_dir / name).write_bytes(encode(content))

@@ -1,7 +1,6 @@
 """Does this sequence of commits apply on the branch? A fast estimate, and git's own answer."""
 
 import copy
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,7 +71,7 @@ class InMemoryTrials:
         paths = tuple(c.path for c in failed if self._is_certain(c, self._ours(c, state)))
         return Conflict(failed[0].commit, paths) if paths else None
 
-    @functools.cached_property
+    @cached_property
     def _has_merge_rules(self) -> bool:
         rules = [blob for path, blob in self.base_files.items() if f"/{path}".endswith("/.gitattributes")]
         return any(b"merge" in self._blobs.text(blob) for blob in rules)

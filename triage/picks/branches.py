@@ -84,11 +84,11 @@ def name_branches(workspace: Workspace, plan: Plan, folder: str, existing: Colle
     for group in plan.groups:
         members = [*group.picks, *group.members] if group.is_deliverable else group.picks[:1]
         names = list(dict.fromkeys(f"{folder}/{short_name(workspace, member.pick)}" for member in members))
-        names = [f"{folder}/revert-{names[0].rpartition('/')[2]}"] if group.is_revert else names
+        if group.is_revert:
+            names = [f"{folder}/revert-{short_name(workspace, members[0].pick)}"]
         group.branch, *others = [name for name in names if name in existing] or names[:1]
-        plan.notes += [
-            f"{other} is now part of {group.branch}. Delete it, and close its PR." for other in others
-        ]
+        for other in others:
+            plan.notes.append(f"{other} is now part of {group.branch}. Delete it, and close its PR.")
 
 
 class Brancher:
@@ -132,8 +132,10 @@ class Brancher:
         for group in groups:
             old = existing.get(group.branch)
             move = self.move(group, old)
-            group.applied, group.head = move.action, move.tip if move.action == "unchanged" else group.head
-            if move.action == "refused":
+            group.applied = move.action
+            if move.action == "unchanged":
+                group.head = move.tip
+            elif move.action == "refused":
                 group.problem = f"{group.branch} has commits that triage did not make. Rename or delete it."
             elif move.action in ("created", "updated") and group.branch in in_use:
                 group.applied = "refused"
@@ -197,11 +199,10 @@ class Brancher:
     ) -> str | None:
         committer = Committer(*identity, time=max(commit.time for commit in (base, *picks)) + 1)
         sandbox, shas = self._workspace.sandbox, [stand_ins.get(pick.sha, pick.sha) for pick in picks]
-        picked = (
-            sandbox.revert(base.sha, shas[0], committer)
-            if is_revert
-            else sandbox.cherry_pick(base.sha, shas, committer, set(stand_ins.values()))
-        )
+        if is_revert:
+            picked = sandbox.revert(base.sha, shas[0], committer)
+        else:
+            picked = sandbox.cherry_pick(base.sha, shas, committer, set(stand_ins.values()))
         return None if picked.stopped_at else picked.head
 
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from pathlib import PurePosixPath
 
 from triage.history.changes import Change
 from triage.picks import identifiers, paths
@@ -168,7 +167,11 @@ class Callees:
             return False  # the function is the project's own, and does not take these arguments
         if call.module:
             passed_on = re.compile(rb"(?m)^(?:from \S+ import .*\b|    )" + call.name.encode() + rb"(?:,|$)")
-            return any(passed_on.search(text) for path, _, text in files if _stem(path) == call.module[-1])
+            return any(
+                passed_on.search(text)
+                for path, _, text in files
+                if paths.module_name(path) == call.module[-1]
+            )
         return any(f".{call.name}(".encode() in text for _, _, text in files)
 
     def _on_branch(self, file: str) -> str | None:
@@ -227,11 +230,6 @@ def _statement_start(lines: Sequence[bytes], line: int) -> int:
     while start > max(line - _CALL_LINES, 0) and lines[start - 1].rstrip().endswith((b",", b"(")):
         start -= 1
     return start
-
-
-def _stem(path: str) -> str:
-    file = PurePosixPath(path)
-    return file.parent.name if file.stem == "__init__" else file.stem
 
 
 def _is_in(path: str, module: Sequence[str], importer: str) -> bool:

@@ -28,7 +28,7 @@ class Categories:
         if not self._is_fix(commit, is_repair):
             return None
         changed = [change.path for change in self._history.changes[commit]]
-        shipped = [path for path in changed if paths.is_product(path) and not paths.is_aside(path)]
+        shipped = [path for path in changed if paths.is_shipped(path)]
         if not shipped and not all(paths.is_test(path) or path.startswith(".") for path in changed):
             return "documentation"
         is_harmless = not messages.tells_of_harm(record)
@@ -44,12 +44,12 @@ class Categories:
 
     def is_harmless(self, commit: int) -> bool:
         """Whether it may come along as a prerequisite: a fix, a small chore, or nothing that ships."""
-        record, changes = self._history.commits[commit], self._history.changes[commit]
+        record = self._history.commits[commit]
         if self._history.is_merge(commit):
             return False
         if self._is_fix(commit, is_repair=False):
             return True
-        is_aside = not any(paths.is_product(change.path) for change in changes)
+        is_aside = not self._workspace.changes_product(commit)
         is_chore = messages.is_chore(record) and not messages.is_feature(record)
         return is_aside or (is_chore and size(self._workspace, commit) <= _SMALL_CHANGE)
 
@@ -60,7 +60,7 @@ class Categories:
             return True
         is_plain = messages.claims_a_fix(record)
         adds_files = any(change.old is None for change in self._workspace.counted_changes(commit))
-        ships = any(paths.is_product(change.path) for change in self._history.changes[commit])
+        ships = self._workspace.changes_product(commit)
         if ships and messages.is_feature(record):
             return (messages.fix_strength(record) == 2 or is_repair) and lines <= _SMALL_FIX
         if is_plain or is_repair:

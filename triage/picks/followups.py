@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from triage.picks import messages, paths
+from triage.picks import messages
 from triage.picks.patches import share
 from triage.picks.records import SEVERITIES, Severity
 from triage.picks.workspace import Workspace
@@ -82,16 +82,13 @@ class FollowUps:
         commit = self._history.commits[later]
         if pick in self._workspace.catalog.reverted_by(later):
             return FollowUp(later, "revert", "high", "says so", is_named=True)
-        if self._changes_product(pick) and not self._changes_product(later):
+        if self._workspace.changes_product(pick) and not self._workspace.changes_product(later):
             return None  # a better test repairs nothing
         if messages.fix_strength(commit) and not messages.has_revert_title(commit):
             files = {change.file for change in self._history.changes[pick]}
             is_near = any(change.file in files for change in self._history.changes[later])
             return FollowUp(later, "fix", "high" if is_near else "medium", "names {earlier}", is_named=True)
         return None
-
-    def _changes_product(self, commit: int) -> bool:
-        return any(paths.is_product(change.path) for change in self._history.changes[commit])
 
     def _rewriters(self, pick: int, own: Set[int]) -> Counter[int]:
         """Later commits, with the number of their edits that fall on the pick's lines."""

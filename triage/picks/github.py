@@ -58,16 +58,17 @@ def find_project(repository: Repository, settings: PickSettings) -> Project | No
 
 def _find_token(url: str) -> str | None:
     enterprise = () if url == PUBLIC_API else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-    names = ("TRIAGE_GITHUB_TOKEN", *enterprise, "GH_TOKEN", "GITHUB_TOKEN")
-    name = next((name for name in names if os.environ.get(name, "").strip()), None)
-    token = os.environ[name].strip() if name else None
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise BadInput(f"{name} holds spaces or other characters that no token has. Set it again.")
-    if token and url.startswith("http:") and urlsplit(url).hostname not in _LOOPBACK:
-        raise BadInput(f"{url} would carry the token unencrypted. Give its https address.")
-    if name and token:
+    for name in ("TRIAGE_GITHUB_TOKEN", *enterprise, "GH_TOKEN", "GITHUB_TOKEN"):
+        token = os.environ.get(name, "").strip()
+        if not token:
+            continue
+        if not re.fullmatch(r"[!-~]+", token):
+            raise BadInput(f"{name} holds spaces or other characters that no token has. Set it again.")
+        if url.startswith("http:") and urlsplit(url).hostname not in _LOOPBACK:
+            raise BadInput(f"{url} would carry the token unencrypted. Give its https address.")
         learn_secret(name, token)
-    return token
+        return token
+    return None
 
 
 class GitHub:
@@ -100,9 +101,8 @@ class GitHub:
             raise BadInput(
                 f"GitHub has no repository {project} that you may see. Check --github-repo."
             ) from error
-        self.project = Project(
-            project.host, *about.get("full_name", str(project)).split("/")
-        )  # it may have moved
+        full_name = about.get("full_name", str(project))  # it may have moved
+        self.project = Project(project.host, *full_name.split("/"))
         self.root = f"/repos/{self.project}"
 
     def get(self, path: str) -> Json:

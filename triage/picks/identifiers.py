@@ -13,7 +13,6 @@ from triage.picks import paths
 
 _MAX_LINE = 1000  # a longer one is generated or minified
 _SEPARATE = re.sub(rb"\W", b" ", bytes(range(256)))
-_PYTHON = (".py", ".pyi", ".pyx")
 
 _HASH_COMMENT = re.compile(rb'(?s:""".*?""")|(?:^|\s)#.*', re.MULTILINE)
 _SLASH_COMMENT = re.compile(rb"(?s:/\*.*?\*/)|(?:^|\s)//.*", re.MULTILINE)
@@ -63,9 +62,8 @@ def serves_others(path: str) -> bool:
 
 
 def stem(path: str) -> set[bytes]:
-    """What imports or includes the file."""
-    file = PurePosixPath(path)
-    return of(encode(file.parent.name if file.stem == "__init__" else file.stem))
+    """The words of what imports or includes the file."""
+    return of(encode(paths.module_name(path)))
 
 
 def held(path: str, text: bytes) -> set[bytes]:
@@ -77,7 +75,7 @@ def held(path: str, text: bytes) -> set[bytes]:
 def code(path: str, lines: Iterable[bytes]) -> bytes:
     """Without comments and sentences. A string of one word stays: it may name an op or a binding."""
     text = b"\n".join(line.rstrip(b"\r") for line in lines if len(line) <= _MAX_LINE)
-    text = (_HASH_COMMENT if path.endswith((*_PYTHON, ".rb")) else _SLASH_COMMENT).sub(b"", text)
+    text = (_HASH_COMMENT if path.endswith((*paths.PYTHON, ".rb")) else _SLASH_COMMENT).sub(b"", text)
     return _STRING.sub(lambda string: b'""' if b" " in string[0] else string[0], text)
 
 
@@ -85,7 +83,7 @@ def defined(path: str, text: bytes) -> set[bytes]:
     if path.endswith(".td"):
         return held(path, re.sub(rb"(?s)(?:description|summary) = \[\{.*?\}\]", b"", text))
     patterns = [*_DEFINITIONS, _DECLARATION, _ENUMERATOR]
-    if path.endswith(_PYTHON):
+    if path.endswith(paths.PYTHON):
         patterns = [*_DEFINITIONS, _FIELD]
     names = set()
     for pattern in patterns:

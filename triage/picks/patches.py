@@ -14,9 +14,9 @@ from typing import NamedTuple
 from triage.history.blame import is_significant
 from triage.history.blobs import Blobs, Hunk, diff
 from triage.history.changes import Change
+from triage.picks import paths
 
-_PYTHON = (".py", ".pyi", ".pyx")
-_INDENTED = (*_PYTHON, ".yml", ".yaml", ".jinja", ".j2", ".mk", "Makefile")
+_INDENTED = (*paths.PYTHON, ".yml", ".yaml", ".jinja", ".j2", ".mk", "Makefile")
 _HASH_COMMENTS = (*_INDENTED, ".sh", ".cmake", ".toml", "CMakeLists.txt")
 _ONE_QUOTE = bytes.maketrans(b"'", b'"')
 _SPACE = b" \t\r"
@@ -215,7 +215,7 @@ _Line = tuple[int, bytes, bool]  # its number, its text without layout, and whet
 
 
 def _read(path: str, lines: Sequence[bytes], start: int, end: int) -> list[_Line]:
-    is_python, is_indented = path.endswith(_PYTHON), path.endswith(_INDENTED)
+    is_python, is_indented = path.endswith(paths.PYTHON), path.endswith(_INDENTED)
     comment = (b"#",) if path.endswith(_HASH_COMMENTS) else (b"//", b"/*", b"* ")
     found = []
     for number in range(start, end):

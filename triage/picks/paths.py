@@ -2,28 +2,15 @@
 
 import re
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 _TEST = re.compile(r"(?:^|/)(?:unit_?)?test(?:s|ing|data)?/|(?:^|/)(?:test_|conftest)[^/]*$|[_.]test\.\w+$")
 _DOCUMENT = re.compile(r"(?:^|/)docs?/|\.(?:md|rst|adoc)$|(?:^|/)(?:README|CHANGE|NEWS|LICENSE|CODEOWNERS)")
 _EXAMPLE = re.compile(r"(?:^|/)(?:examples?|tutorials?)/")
 _AUTOMATION = re.compile(r"^\.")
+PYTHON = (".py", ".pyi", ".pyx")
 _CPP = (".cpp", ".cc", ".cxx", ".h", ".hpp", ".td", ".inc")
-_CODE = (
-    *_CPP,
-    ".c",
-    ".cu",
-    ".cuh",
-    ".py",
-    ".pyi",
-    ".pyx",
-    ".mlir",
-    ".rs",
-    ".go",
-    ".js",
-    ".ts",
-    ".java",
-    ".rb",
-)
+_CODE = (*_CPP, *PYTHON, ".c", ".cu", ".cuh", ".mlir", ".rs", ".go", ".js", ".ts", ".java", ".rb")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -48,9 +35,20 @@ def is_aside(path: str) -> bool:
     return is_test(path) or is_document(path) or path.startswith("docs/") or bool(_EXAMPLE.search(path))
 
 
+def is_shipped(path: str) -> bool:
+    """Of the product, and no example."""
+    return is_product(path) and not is_aside(path)
+
+
 def is_cpp(path: str) -> bool:
     return path.endswith(_CPP)
 
 
 def is_code(path: str) -> bool:
     return path.endswith(_CODE)
+
+
+def module_name(path: str) -> str:
+    """What imports or includes the file."""
+    file = PurePosixPath(path)
+    return file.parent.name if file.stem == "__init__" else file.stem

@@ -8,11 +8,12 @@ from pathlib import Path
 from triage.errors import BadInput, TriageError
 from triage.picks import branches, remotes
 from triage.picks.conflicts import resolutions
-from triage.picks.decisions import Decision, Decisions, DecisionsFile
+from triage.picks.decisions import Decision, Decisions
+from triage.picks.decisions_file import DecisionsFile
 from triage.picks.describe import describe, style_for
 from triage.picks.github import GitHub
 from triage.picks.picklist import Reference
-from triage.picks.planner import Request, numbers
+from triage.picks.planner import Request
 from triage.picks.pulls import Publisher
 from triage.picks.records import Plan
 from triage.picks.selection import select
@@ -137,7 +138,7 @@ class PlanRun:
             if group.blocked and group.blocked.at.sha == workspace.history.commits[pick].sha:
                 in_the_way.update(workspace.history.number[each.sha] for each in group.blocked.after)
             if group.is_deliverable and not group.is_revert:
-                planned.update(numbers(workspace, group))
+                planned.update(workspace.numbers(group))
         commits = resolutions.start_for(workspace, pick, planned, in_the_way)
         branch = resolutions.branch_for(workspace, self._folder, pick)
         folder = resolutions.set_up(workspace, branch, [*commits, pick], place)

@@ -72,7 +72,7 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
         planned += commits
     warnings, categories = [], Categories(workspace)
     for group in groups:
-        commits = numbers(workspace, group)
+        commits = workspace.numbers(group)
         group.warnings = finder.inspect(
             commits, roles.keys(), set(planned), applies=group.status == "applies"
         )
@@ -122,12 +122,8 @@ def make_plan(workspace: Workspace, request: Request, progress: Progress) -> Pla
     )
 
 
-def numbers(workspace: Workspace, group: Group) -> list[int]:
-    return [workspace.history.number[sha] for sha in group.shas]
-
-
 def _applying(workspace: Workspace, groups: Sequence[Group]) -> list[list[int]]:
-    return [numbers(workspace, group) for group in groups if group.status == "applies"]
+    return [workspace.numbers(group) for group in groups if group.status == "applies"]
 
 
 def _justified(member: Member, commit: int, choice: Choice, categories: Categories) -> Member:

@@ -1,7 +1,7 @@
 """A plan, as the templates and the JSON see it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,7 +10,7 @@ from triage.analysis.verdict import Unchecked, Verdict
 from triage.history.commits import Commit
 from triage.model.results import Result
 from triage.picks.paths import is_aside
-from triage.wording import counted
+from triage.wording import counted, listed
 
 Role = Literal["requested", "prerequisite", "suggested"]
 Status = Literal["applies", "conflicts", "verified", "failed", "not-affected"]
@@ -69,6 +69,11 @@ class Pick:
         if commit.title.startswith("Merge pull request #") and commit.body:
             return commit.body.splitlines()[0]
         return commit.title.removesuffix(f" (#{self.pr})")
+
+
+def labels(picks: Iterable[Pick]) -> str:
+    """The first few, and how many more there are."""
+    return listed([pick.label for pick in picks])
 
 
 @dataclass(frozen=True)
@@ -315,15 +320,20 @@ class Plan:
 
     @property
     def headline(self) -> str:
-        counts = Counter[str]()
-        for group in self.groups:
-            counts["empty" if group.is_empty else "withheld" if group.is_withheld else group.status] += 1
-        parts = [
-            f"{counts[status]} {words[counts[status] > 1]}"
-            for status, words in _TOLD.items()
-            if counts[status]
-        ]
-        return f"{counted(len(self.groups), 'group')}: {', '.join(parts)}." if parts else "Nothing to pick."
+        counts = Counter(map(_told_as, self.groups))
+        parts = []
+        for status, (of_one, of_several) in _TOLD.items():
+            if counts[status]:
+                parts.append(f"{counts[status]} {of_one if counts[status] == 1 else of_several}")
+        if not parts:
+            return "Nothing to pick."
+        return f"{counted(len(self.groups), 'group')}: {', '.join(parts)}."
+
+
+def _told_as(group: Group) -> str:
+    if group.is_empty:
+        return "empty"
+    return "withheld" if group.is_withheld else group.status
 
 
 def verdict_of(plans: Sequence[Plan]) -> Verdict:

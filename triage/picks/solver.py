@@ -137,8 +137,7 @@ class Solver:
         return min(by_file, key=len, default=[])
 
     def _at(self, conflict: Conflict) -> list[Change]:
-        files = self._files(conflict)
-        return [change for change in self._history.changes[conflict.commit] if change.file in files]
+        return self._history.changes_to(conflict.commit, conflict.paths)
 
     def _files(self, conflict: Conflict) -> set[str]:
         return set(map(self._history.file_at, conflict.paths))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from triage.history.changes import Change
-from triage.picks import forks, messages, paths
+from triage.picks import forks, messages
 from triage.picks.followups import FollowUp, FollowUps
 from triage.picks.records import Pick
 from triage.picks.workspace import Workspace
@@ -136,7 +136,7 @@ class _Reader:
 
     def _names_older(self, commit: int) -> list[str]:
         record = self._history.commits[commit]
-        changes_product = any(paths.is_product(change.path) for change in self._history.changes[commit])
+        changes_product = self._workspace.changes_product(commit)
         if messages.is_revert(record):
             named, verb = messages.revert_targets(record)[0], "reverts"
         elif changes_product and messages.fix_strength(record) and commit not in self._catalog.upstream:

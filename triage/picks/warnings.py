@@ -6,24 +6,14 @@ from functools import cached_property, partial
 from triage.history import pins
 from triage.picks import messages, paths
 from triage.picks.followups import FollowUps
-from triage.picks.records import SEVERITIES, Pick, PlanWarning, Severity
+from triage.picks.records import SEVERITIES, PlanWarning, Severity, labels
 from triage.picks.symbols import MissingSymbols, Symbols
 from triage.picks.workspace import Workspace
-
-_SHOWN = 5  # names or commits in one sentence
+from triage.wording import listed
 
 
 def ranked(warnings: Iterable[PlanWarning]) -> list[PlanWarning]:
     return sorted(warnings, key=lambda warning: SEVERITIES.index(warning.severity))
-
-
-def _listed(items: Sequence[str]) -> str:
-    rest = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + rest
-
-
-def _labels(picks: Iterable[Pick]) -> str:
-    return _listed([pick.label for pick in picks])
 
 
 class WarningFinder:
@@ -81,8 +71,8 @@ class WarningFinder:
             pick, related = self._pick(commit), tuple(map(self._pick, lacking.defined_by))
             names = tuple(name for names in lacking.defined_by.values() for name in names)
             message = (
-                f"{pick.label} uses {_listed(names)}, which the branch lacks. It applies, but is likely to be"
-                f" broken without {_labels(related)}."
+                f"{pick.label} uses {listed(names)}, which the branch lacks. It applies, but is likely to be"
+                f" broken without {labels(related)}."
             )
             yield PlanWarning("missing-symbol", "high", pick, related, message, names)
 
@@ -92,7 +82,7 @@ class WarningFinder:
         absent = sorted(set(self._workspace.catalog.reverted_by(commit)) - self._workspace.present - wanted)
         if absent:
             pick, related = self._pick(commit), tuple(map(self._pick, absent))
-            message = f"{pick.label} reverts {_labels(related)}, which is not on the branch."
+            message = f"{pick.label} reverts {labels(related)}, which is not on the branch."
             severity: Severity = "low" if all(map(self._undid_absent, absent)) else "high"
             yield PlanWarning("revert", severity, pick, related, message)
 
@@ -128,12 +118,12 @@ class WarningFinder:
         if unpicked:
             pick, related = self._pick(commit), tuple(map(self._pick, unpicked))
             message = (
-                f"{pick.label} is C++ that follows an LLVM bump which the branch lacks ({_labels(related)})."
+                f"{pick.label} is C++ that follows an LLVM bump which the branch lacks ({labels(related)})."
             )
             severity: Severity = "low"
             if lacking.foreign:
                 severity = "medium"
-                message += f" It uses {_listed(lacking.foreign)}, new to the project and perhaps to LLVM."
+                message += f" It uses {listed(lacking.foreign)}, new to the project and perhaps to LLVM."
             yield PlanWarning("llvm-pin", severity, pick, related, message, tuple(lacking.foreign))
 
     @cached_property

@@ -24,7 +24,7 @@ from triage.picks.carried import Matcher
 from triage.picks.catalog import Catalog, reverted_ancestors
 from triage.picks.patches import Patches
 from triage.picks.presence import Lookup
-from triage.picks.records import Carried
+from triage.picks.records import Carried, Group
 from triage.wording import counted
 
 _SHARED_MEMORY, _MEMORY_NEEDED = Path("/dev/shm"), 2 << 30
@@ -131,6 +131,14 @@ class Workspace:
         """Tests and documents count only where a commit has nothing else."""
         changes = self.history.changes[commit]
         return [change for change in changes if paths.is_product(change.path)] or changes
+
+    def changes_product(self, commit: int) -> bool:
+        """Whether it changes more than tests, documents and CI."""
+        return any(paths.is_product(change.path) for change in self.history.changes[commit])
+
+    def numbers(self, group: Group) -> list[int]:
+        """The commits of a group, in its order."""
+        return [self.history.number[sha] for sha in group.shas]
 
     def has(self, author: int) -> bool:
         """Whether the branch has the lines of this author."""

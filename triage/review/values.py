@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from triage.review.sources import Module
+from triage.wording import cut
 
 Result = TypeVar("Result")
 _serial = itertools.count()
@@ -81,7 +82,7 @@ class Value:
     def text(self) -> str:
         """The source that made it, shortened."""
         text = self.data if self.op == "param" else ast.unparse(self.site.node).partition("\n")[0]
-        return text if len(text) <= 60 else text[:57] + "..."
+        return cut(text, 60, "...")
 
     def calls(self, *names: str) -> bool:
         return self.op == "call" and self.data in names

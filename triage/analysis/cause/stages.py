@@ -10,6 +10,7 @@ from triage.analysis.codegen import likeliest_config, suspect
 from triage.model.kernels import Binary, Launch
 from triage.model.results import Result
 from triage.model.studies import Counts, Stage, StageDiff
+from triage.wording import cut
 
 STAGE_NAMES: dict[Stage, str] = {
     "ttir": "TTIR",
@@ -161,9 +162,5 @@ def short_diff(before: Listing, after: Listing) -> str:
 
 
 def _run(sign: str, lines: Sequence[str]) -> list[str]:
-    shown = [f"{sign} {_cut(line)}" for line in lines[:_RUN_LINES]]
+    shown = [f"{sign} {cut(line, _LINE_CHARACTERS, ' ...')}" for line in lines[:_RUN_LINES]]
     return shown + [f"{sign} ... {len(lines) - _RUN_LINES} more"] * (len(lines) > _RUN_LINES)
-
-
-def _cut(line: str) -> str:
-    return line if len(line) <= _LINE_CHARACTERS else line[: _LINE_CHARACTERS - 4] + " ..."

@@ -14,9 +14,7 @@ from triage.commands.explain.records import ExplainRequest, Explanation, Ranking
 from triage.model.observations import Results
 from triage.model.results import Result
 from triage.model.subjects import NEVER_LAUNCHED
-from triage.wording import counted
-
-_LISTED_CASES = 5
+from triage.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -170,5 +168,4 @@ def _notes(explanation: Explanation, sides: Sides, findings: Sequence[Finding]) 
 
 
 def _listed(cases: list[str]) -> str:
-    text = "; ".join(cases[:_LISTED_CASES])
-    return f"{text} and more" if len(cases) > _LISTED_CASES else text
+    return listed(cases, separator="; ")

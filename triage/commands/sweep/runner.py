@@ -11,8 +11,7 @@ from triage.commands.sweep.stages import Stages, Task
 from triage.model.sweeps import WHOLE_FILE, StageRecord
 from triage.review.layout import Kernel, Suite
 from triage.review.sources import Project
-
-_MAX_NAMED = 5
+from triage.wording import listed
 
 
 def run_sweep(
@@ -41,9 +40,8 @@ def run_sweep(
         )
     not_run = [suite.relative(file) for file in _not_run(suite, project)]
     if not_run:
-        names = not_run if len(not_run) <= _MAX_NAMED else [*not_run[:_MAX_NAMED], "..."]
         env.progress.note(
-            f"Reviewed but not run, for lack of cases() or a bench_info file: {', '.join(names)}"
+            f"Reviewed but not run, for lack of cases() or a bench_info file: {listed(not_run)}"
         )
     return SweepRecord(
         root=request.root,

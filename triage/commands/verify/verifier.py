@@ -16,7 +16,7 @@ from triage.measure.replay import load_results
 from triage.measure.timing import time_in_order
 from triage.model.observations import Results
 from triage.model.results import Result, untestable
-from triage.picks.planner import MissingPrerequisite, Request, make_plan, numbers
+from triage.picks.planner import MissingPrerequisite, Request, make_plan
 from triage.picks.records import Group, Plan, Verification
 from triage.wording import counted
 
@@ -54,7 +54,7 @@ class Verifier:
         """The commits that the plan's groups turn out to lack."""
         lacking: dict[int, MissingPrerequisite] = {}
         for group in (group for group in plan.groups if group.is_deliverable and not group.is_revert):
-            expectation, commits = self._expectation(group), numbers(self._workspace, group)
+            expectation, commits = self._expectation(group), self._workspace.numbers(group)
             failure = self._confirmed(str(group.head), expectation).ruling.failure
             if not failure or not self._max_trials:
                 continue

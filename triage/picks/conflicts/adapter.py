@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
-from triage.picks.conflicts import obstacles, resolutions
+from triage.picks.conflicts import differences, obstacles, resolutions
 from triage.picks.conflicts.partial import LeftOut, PartialPicks, shared_documents, stand_ins_for
 from triage.picks.records import Adaptation, Group, Offer, Pick, Role
 from triage.picks.workspace import Workspace
@@ -31,7 +31,7 @@ class Adapter:
             self._take_partial(pick, roles)
 
     def groups(self, roles: dict[int, Role], regroup: Regroup) -> list[Group]:
-        """The groups that `regroup` makes, parted where only a document joins them."""
+        """The groups that `regroup` makes, split where only a document joins them."""
         groups = regroup(self._workspace, roles, self._links)
         documents: LeftOut = {}
         for group in groups:
@@ -59,7 +59,7 @@ class Adapter:
             for commit, stand_in in found.stand_ins.items():
                 if commit == found.pick or (found.pick in roles and commit not in stand_ins):
                     stand_ins[commit] = stand_in
-                    self._adaptations[commit] = resolutions.compare(workspace, found.branch, commit, stand_in)
+                    self._adaptations[commit] = differences.compare(workspace, found.branch, commit, stand_in)
         workspace.use_stand_ins(stand_ins)
 
     def _partial_picks(self, roles: dict[int, Role], limit: int) -> PartialPicks:
@@ -81,7 +81,7 @@ class Adapter:
 
     def _joining_documents(self, group: Group, roles: dict[int, Role], regroup: Regroup) -> LeftOut:
         """The fewest changes to documents without which the group falls apart."""
-        workspace, commits = self._workspace, self._numbers(group)
+        workspace, commits = self._workspace, self._workspace.numbers(group)
         own_roles = {commit: roles[commit] for commit in commits if commit in roles}
         if group.blocked or len(own_roles) < 2:
             return {}
@@ -99,7 +99,7 @@ class Adapter:
         needed: LeftOut = {}
         for part in parts:
             before: list[int] = []
-            for commit in self._numbers(part):
+            for commit in self._workspace.numbers(part):
                 view = workspace.with_stand_ins(stand_ins_for(workspace, needed))
                 conflict = view.git.conflict([*before, commit])
                 if conflict and commit in shared:
@@ -111,7 +111,7 @@ class Adapter:
         return shared
 
     def _annotate(self, group: Group, partial_picks: PartialPicks) -> None:
-        commits = self._numbers(group)
+        commits = self._workspace.numbers(group)
         group.members = [
             replace(member, adaptation=self._adaptations.get(commit))
             for commit, member in zip(commits, group.members, strict=True)
@@ -152,6 +152,3 @@ class Adapter:
             lacking=tuple(map(workspace.catalog.pick, obstacles.lacking(workspace, commit, blocked.paths))),
             own=tuple(Pick(each, each.pr) for each in own),
         )
-
-    def _numbers(self, group: Group) -> list[int]:
-        return [self._workspace.history.number[sha] for sha in group.shas]

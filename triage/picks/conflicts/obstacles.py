@@ -11,7 +11,7 @@ from triage.picks.workspace import Workspace
 def lacking(workspace: Workspace, pick: int, paths: Sequence[str]) -> list[int]:
     """The unpicked commits that wrote or deleted the lines in dispute, or made the file; the newest first."""
     found: set[int] = set()
-    for change in _disputed(workspace, pick, paths):
+    for change in workspace.history.changes_to(pick, paths):
         earlier = [other for other in workspace.history.by_file[change.file] if other.commit < pick]
         if workspace.in_memory.on_base(change.file) is None:
             found.update(other.commit for other in earlier if other.old is None)
@@ -24,18 +24,13 @@ def lacking(workspace: Workspace, pick: int, paths: Sequence[str]) -> list[int]:
 def own(workspace: Workspace, pick: int, paths: Sequence[str]) -> list[int]:
     """The branch's commits that changed those lines, as numbers in `own_history`; the newest first."""
     found: set[int] = set()
-    for change in _disputed(workspace, pick, paths):
+    for change in workspace.history.changes_to(pick, paths):
         for other in workspace.own_history.by_file.get(change.file, ()):
             if not workspace.own_history.is_merge(other.commit) and _is_in_way(
                 workspace.blobs, other, change
             ):
                 found.add(other.commit)
     return sorted(found, reverse=True)
-
-
-def _disputed(workspace: Workspace, pick: int, paths: Sequence[str]) -> list[Change]:
-    files = set(map(workspace.history.file_at, paths))
-    return [change for change in workspace.history.changes[pick] if change.file in files]
 
 
 def _is_in_way(blobs: Blobs, other: Change, change: Change) -> bool:

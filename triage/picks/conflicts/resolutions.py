@@ -5,20 +5,18 @@ only read. The group's own branch is made from it, so it follows the release bra
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from triage.errors import BadInput
 from triage.history.changes import Change
-from triage.history.commits import Commit, decode
+from triage.history.commits import Commit
 from triage.history.repository import run_git
 from triage.history.trials import StandIn
 from triage.picks import branches, messages
 from triage.picks.conflicts import obstacles
 from triage.picks.conflicts.stand_ins import as_resolved
-from triage.picks.records import Adaptation, Difference
 from triage.picks.solver import Solver, Unsolved
 from triage.picks.workspace import Workspace
 
@@ -131,7 +129,7 @@ def _dropped(workspace: Workspace, branch: str, commits: Sequence[Commit]) -> st
 
 
 def _by_origin(workspace: Workspace, pick: int, commits: Sequence[Commit]) -> dict[int, list[Commit]]:
-    """A commit that names no origin mends the one before it, or else is the pick under a new message."""
+    """A commit that names no origin fixes the one before it, or else is the pick under a new message."""
     origins = [_origin(workspace, commit) for commit in commits]
     parts: dict[int, list[Commit]] = {}
     current = None
@@ -175,47 +173,6 @@ def _added_markers(workspace: Workspace, change: Change) -> int:
             markers = [marker for marker in markers if not marker.startswith(b"=")]
         counts.append(len(markers))
     return counts[1] - counts[0]
-
-
-def compare(workspace: Workspace, branch: str, commit: int, stand_in: StandIn) -> Adaptation:
-    """How a resolution differs from its original, file by file. Places and context do not count."""
-    original = {change.file: change for change in workspace.history.changes[commit]}
-    resolved = {change.file: change for change in stand_in.changes}
-    left_out, differences = [], []
-    for file, change in (original | resolved).items():
-        if file not in resolved:
-            left_out.append(change.path)
-            continue
-        wanted, made = _edits(workspace, original.get(file)), _edits(workspace, change)
-        if wanted != made:
-            differences.append(Difference(change.path, _beyond(wanted, made), _beyond(made, wanted)))
-    return Adaptation(tuple(left_out), branch, tuple(differences))
-
-
-def _edits(workspace: Workspace, change: Change | None) -> list[str]:
-    """The lines of its diff."""
-    if change is None:
-        return []
-    blobs = workspace.blobs
-    before, after = blobs.lines(change.old), blobs.lines(change.new)
-    lines = []
-    for hunk in blobs.hunks(change.old, change.new):
-        lines += [f"-{decode(line)}" for line in before[hunk.old_start : hunk.old_end]]
-        lines += [f"+{decode(line)}" for line in after[hunk.new_start : hunk.new_end]]
-    if not lines and change.old != change.new:
-        return [f"+(the blob {change.new})"]
-    return lines
-
-
-def _beyond(lines: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
-    left = Counter(others)
-    found = []
-    for line in lines:
-        if left[line]:
-            left[line] -= 1
-        else:
-            found.append(line)
-    return tuple(found)
 
 
 def start_for(workspace: Workspace, pick: int, planned: Set[int], in_the_way: Set[int]) -> list[int]:

@@ -36,7 +36,7 @@ _BUILDING = re.compile(r"^(?:scripts|utils)/|requirements[^/]*\.txt$")
 
 def area_of(files: Sequence[str]) -> str:
     """That of most of its code. In another project than Triton, it is the top folder."""
-    code = [path for path in files if paths.is_product(path) and not paths.is_aside(path)]
+    code = [path for path in files if paths.is_shipped(path)]
     if not code:
         is_for_readers = any(paths.is_aside(path) and not paths.is_test(path) for path in files)
         return DOCS if is_for_readers else TESTS

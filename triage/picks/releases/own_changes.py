@@ -13,7 +13,7 @@ from triage.picks.catalog import Catalog
 from triage.picks.followups import FollowUps
 from triage.picks.patches import Edit, Patches, share
 from triage.picks.presence import Lookup, Presence
-from triage.picks.records import Pick
+from triage.picks.records import Pick, labels
 from triage.picks.workspace import Workspace
 from triage.wording import counted
 
@@ -65,7 +65,7 @@ class ReleaseOnly:
     def headline(self) -> str:
         own = counted(sum(change.kind != "pick" for change in self.changes), "change")
         commits = counted(self.commits, "commit")
-        text = f"{self.branch} has {own} that {self.source} lacks, among {commits} since they parted."
+        text = f"{self.branch} has {own} that {self.source} lacks, among {commits} since they diverged."
         if self.needed:
             return f"{text} {self.next} may need {len(self.needed)} again."
         return f"{text} {self.next} needs none again." if self.next else text
@@ -159,8 +159,7 @@ def _unexplained(workspace: Workspace) -> list[OwnChange]:
         if undone:
             remark = f"{workspace.source} has since reverted {workspace.catalog.pick(undone[0]).label}."
         elif brought and adds_to_its_picks(workspace, commit.sha, brought):
-            labels = ", ".join(workspace.catalog.pick(pick).label for pick in brought[:5])
-            remark = f"It picks {labels}{' and more' * (len(brought) > 5)}, and has code of its own."
+            remark = f"It picks {labels(map(workspace.catalog.pick, brought))}, and has code of its own."
         elif brought:
             continue
         kind = _kind(workspace, commit, history.changes[number])
@@ -171,7 +170,7 @@ def _unexplained(workspace: Workspace) -> list[OwnChange]:
 def _on_next(
     history: History, changes: Sequence[OwnChange], answers: Mapping[str, Presence]
 ) -> list[OwnChange]:
-    """The next branch lacks the code that a patch mends only until it gets the patch before."""
+    """The next branch lacks the code that a patch fixes only until it gets the patch before."""
     found = []
     needed_files: set[str] = set()
     for change in changes:
@@ -222,4 +221,4 @@ def _sets_the_version(workspace: Workspace, change: Change) -> bool:
 
 
 def _is_code(change: Change) -> bool:
-    return paths.is_product(change.path) and not paths.is_aside(change.path)
+    return paths.is_shipped(change.path)

@@ -1,6 +1,6 @@
 """The JSON of `contains`, `release-only` and `release-notes`."""
 
-from triage.picks.describe import pick_json
+from triage.picks.as_json import pick_json
 from triage.picks.releases.contains import BugRow, Containment, Row
 from triage.picks.releases.notes import Entry, ReleaseNotes
 from triage.picks.releases.own_changes import OwnChange, ReleaseOnly
