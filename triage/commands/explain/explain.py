@@ -7,10 +7,10 @@ from triage.builds.resolve import Revisions
 from triage.builds.revisions import is_prebuilt
 from triage.commands.explain.records import KIND, ExplainRequest, Explanation
 from triage.commands.explain.study import gather, judges_of
-from triage.commands.explain.timing import time_or_bundle
-from triage.errors import BadInput
+from triage.commands.explain.timing import comparisons_of
 from triage.measure.environment import Environment
 from triage.measure.runs import RunOptions, open_run
+from triage.measure.sides import check_sides, time_or_bundle
 from triage.model.spec import ProbeSpec
 from triage.model.studies import Side, are_one_ptxas
 from triage.model.variants import Build
@@ -25,9 +25,7 @@ def run_explain(
     cases: Sequence[str],
     run_options: RunOptions,
 ) -> Run:
-    good, bad = map(revisions.check, names)
-    if good == bad:
-        raise BadInput(f"{names[0]} and {names[1]} are one revision. Give a GOOD and a BAD that differ.")
+    good, bad = check_sides(revisions, names)
     has_repo = env.settings.repo is not None or not (is_prebuilt(good) and is_prebuilt(bad))
     repository = revisions.repository if has_repo else None
     builds: dict[Side, Build] = {"good": revisions.require(good), "bad": revisions.require(bad)}
@@ -42,7 +40,7 @@ def run_explain(
     with open_run(env, KIND, request, run_options) as run:
         explanation = gather(env, run, builds)
         run.save(KIND, "", explanation)
-        time_or_bundle(env, run, explanation, run_options.bundle)
+        time_or_bundle(env, run, spec, comparisons_of(explanation), run_options.bundle)
         if repository:
             env.progress.status("Ranking the commits")
             run.save(KIND, "", _with_rankings(revisions, run, request, explanation))

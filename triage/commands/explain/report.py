@@ -9,8 +9,9 @@ from triage.analysis.cause.findings import Finding
 from triage.commands.explain.cases import Explained, read_explanation
 from triage.commands.explain.drafts import draft
 from triage.commands.explain.records import KIND, ExplainRequest, Explanation
-from triage.commands.explain.timing import untimed_comparisons
+from triage.commands.explain.timing import comparisons_of
 from triage.errors import TriageError
+from triage.measure.method import untimed
 from triage.measure.replay import load_results
 from triage.measure.saved import saved_bundle
 from triage.measure.stages import stage_texts
@@ -32,7 +33,7 @@ def explain_report(run: Run, to: Destination) -> Report:
     request, explanation = run.request(ExplainRequest), run.load(KIND, "", Explanation)
     if not explanation:
         raise TriageError(f"The run {run.id} was interrupted. Run its `triage explain` command again.")
-    awaits_gpu = bool(untimed_comparisons(run, explanation))
+    awaits_gpu = bool(untimed(run, comparisons_of(explanation)))
     explained = read_explanation(request, explanation, load_results(run), awaits_gpu=awaits_gpu)
     shared = {
         "spec": request.spec,

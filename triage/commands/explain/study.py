@@ -8,20 +8,21 @@ from triage.analysis.cause.judging import Judge, badness, binary_of
 from triage.analysis.suites import newly_failing_test, unfinished_tests
 from triage.commands.explain.records import ExplainRequest, Explanation
 from triage.commands.explain.reproducers import check_reproducer
-from triage.commands.explain.timing import time_or_bundle
+from triage.commands.explain.timing import comparisons_of
 from triage.errors import BadInput, TriageError
 from triage.measure import codegen
 from triage.measure.crossing import cross
 from triage.measure.environment import Environment
 from triage.measure.method import choose_method
-from triage.measure.recompile import SIDES, Trials, recording_of, with_options
+from triage.measure.recompile import SIDES, Trials, with_options
 from triage.measure.replay import timings_by_case
+from triage.measure.sides import record_sides, time_or_bundle
 from triage.measure.stages import compare_case, source_of
 from triage.model.components import Option
 from triage.model.kernels import Binary, Gap, Launch, Recording, open_gaps
 from triage.model.results import Result
 from triage.model.studies import CompiledVariant, Neighbour, Side, StageDiff, Study
-from triage.model.variants import Build, Prints, RecompiledCase, Variant
+from triage.model.variants import Build, Prints, RecompiledCase
 from triage.process import in_parallel
 from triage.runs import Run
 from triage.selection import check_selection, select
@@ -33,10 +34,10 @@ MAX_NEIGHBOURS = 4
 
 def gather(env: Environment, run: Run, builds: Mapping[Side, Build]) -> Explanation:
     request = run.request(ExplainRequest)
-    trials = _record(env, run, request, builds)
+    trials = record_sides(env, run, request.spec, builds)
     explanation = _compare(trials, request)
     if choose_method(env, request.spec) == "replay":  # the timings then say which cases to look into
-        time_or_bundle(env, run, explanation, None)
+        time_or_bundle(env, run, request.spec, comparisons_of(explanation), None)
         explanation = _compare(trials, request)
     chosen = _choose(judges_of(run, explanation.studies, request.spec.threshold), named=bool(request.cases))
     deep = {study.case: study for study in _look_into(trials, chosen, request.spec.threshold)}
@@ -48,25 +49,6 @@ def judges_of(run: Run, studies: Sequence[Study], threshold: float) -> list[Judg
     """The worst first."""
     timings = timings_by_case(run)
     return sorted((Judge(study, timings.get(study.case, []), threshold) for study in studies), key=badness)
-
-
-def _record(env: Environment, run: Run, request: ExplainRequest, builds: Mapping[Side, Build]) -> Trials:
-    subject = request.spec.subject
-    assert subject
-
-    def record(side: Side) -> Recording:
-        recording = recording_of(env, run, request.spec, Variant(name=side, build=builds[side]))
-        results = [recording.result, *recording.result.tests.values()]
-        if not recording.launches and not (side == "bad" and any(result.api for result in results)):
-            raise TriageError(
-                f"{subject.name} reaches no kernel under {builds[side].revision}: "
-                f"{str(recording.result.signature).rstrip('.')}. There is no generated code to compare; "
-                "`triage bisect` follows such a failure."
-            )
-        return recording
-
-    recordings = dict(zip(SIDES, in_parallel(record, SIDES, env.jobs), strict=True))
-    return Trials(env, run, request.spec, builds, recordings)
 
 
 def _compare(trials: Trials, request: ExplainRequest) -> Explanation:

@@ -5,9 +5,10 @@ import zlib
 from pathlib import Path
 
 from triage.analysis.llvm.findings import Followed, LlvmSearch, read_llvm_search
-from triage.commands.bisect.llvm.timing import untimed_comparisons
+from triage.commands.bisect.llvm.timing import comparisons_of
 from triage.errors import TriageError
 from triage.measure.llvm import tool_line
+from triage.measure.method import untimed
 from triage.measure.replay import load_results, timings_by_case
 from triage.measure.saved import saved_bundle
 from triage.model.llvm import KIND, Attempt, LlvmLog, LlvmRequest
@@ -31,7 +32,7 @@ def load_llvm_search(run: Run) -> LlvmSearch:
 def llvm_report(run: Run, to: Destination) -> Report:
     """The report of a saved search inside LLVM."""
     search = load_llvm_search(run)
-    bundle = to.bundle(saved_bundle(run)) if untimed_comparisons(run, search.log) else None
+    bundle = to.bundle(saved_bundle(run)) if untimed(run, comparisons_of(search.log)) else None
     files, lines = [], {}
     for number, followed in enumerate(search.detailed[:MAX_SECTIONS], 1):
         attempt = _telling_attempt(followed)

@@ -7,11 +7,12 @@ from triage.analysis.cause.judging import Judge, badness
 from triage.analysis.llvm.state import State, differing_gaps, is_undecided, read_state, tested
 from triage.analysis.search.brackets import Bracket
 from triage.commands.bisect.llvm.sources import Binaries, Commits
-from triage.commands.bisect.llvm.timing import time_or_bundle, untimed_comparisons
+from triage.commands.bisect.llvm.timing import comparisons_of
 from triage.measure.llvm import Swapper, open_swapper
-from triage.measure.method import choose_method
+from triage.measure.method import choose_method, untimed
 from triage.measure.recompile import Trials
 from triage.measure.replay import timings_by_case
+from triage.measure.sides import time_or_bundle
 from triage.model.llvm import KIND, Attempt, LlvmLog, Setup, Trail
 from triage.wording import counted
 
@@ -34,7 +35,7 @@ class LlvmSearcher:
             with open_swapper(self._trials, self._trail(case).study) as swapper:
                 while self._advance(case, swapper):
                     pass
-        time_or_bundle(self._trials.env, self._trials.run, self._log, bundle)
+        self._time_or_bundle(bundle)
 
     def _chosen(self, are_named: bool) -> list[str]:
         """Code shows no wrong output, and not every slowdown. With no suspect, the largest are tried."""
@@ -82,10 +83,16 @@ class LlvmSearcher:
 
     def _time_here(self) -> bool:
         """Whether that told anything new."""
-        env, run = self._trials.env, self._trials.run
-        before = len(untimed_comparisons(run, self._log))
-        time_or_bundle(env, run, self._log, None)
-        return len(untimed_comparisons(run, self._log)) < before
+        before = self._count_untimed()
+        self._time_or_bundle(None)
+        return self._count_untimed() < before
+
+    def _time_or_bundle(self, bundle: Path | None) -> None:
+        trials = self._trials
+        time_or_bundle(trials.env, trials.run, trials.spec, comparisons_of(self._log), bundle)
+
+    def _count_untimed(self) -> int:
+        return len(untimed(self._trials.run, comparisons_of(self._log)))
 
     def _add(self, case: str, attempt: Attempt) -> None:
         self._trail(case).attempts.append(attempt)

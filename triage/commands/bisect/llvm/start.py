@@ -8,21 +8,21 @@ from triage.builds.llvm import find_binaries
 from triage.builds.resolve import Revisions
 from triage.commands.bisect.llvm.search import LlvmSearcher
 from triage.commands.bisect.llvm.sources import Binaries, Commits, find_pins, open_llvm_repository
-from triage.commands.bisect.llvm.timing import time_or_bundle
+from triage.commands.bisect.llvm.timing import comparisons_of
 from triage.commands.bisect.options import DEFAULT_BUILD_AHEAD
-from triage.errors import BadInput, TriageError
+from triage.errors import BadInput
 from triage.measure.environment import Environment
 from triage.measure.method import choose_method
-from triage.measure.recompile import SIDES, Trials, recording_of
+from triage.measure.recompile import SIDES, Trials
 from triage.measure.replay import timings_by_case
 from triage.measure.runs import RunOptions, open_run
+from triage.measure.sides import check_sides, record_sides, time_or_bundle
 from triage.measure.stages import compare_case
-from triage.model.kernels import Gap, Recording, open_gaps
+from triage.model.kernels import Gap, open_gaps
 from triage.model.llvm import KIND, Attempt, LlvmLog, LlvmRequest, LlvmRow, Trail
 from triage.model.spec import ProbeSpec
 from triage.model.studies import Side, Study
-from triage.model.variants import Build, Variant
-from triage.process import in_parallel
+from triage.model.variants import Build
 from triage.runs import Run
 from triage.selection import check_selection, select
 
@@ -54,11 +54,7 @@ class LlvmOptions:
 def run_llvm_search(
     env: Environment, revisions: Revisions, spec: ProbeSpec, options: LlvmOptions, run_options: RunOptions
 ) -> Run:
-    good, bad = revisions.check(options.good), revisions.check(options.bad)
-    if good == bad:
-        raise BadInput(
-            f"{options.good} and {options.bad} are one revision. Give a GOOD and a BAD that differ."
-        )
+    good, bad = check_sides(revisions, (options.good, options.bad))
     # What is wrong with LLVM's flags is said before a Triton is fetched or built.
     repository = open_llvm_repository(env, options.repo) if options.repo else None
     given = [] if repository else find_binaries(options.binaries, env.run)
@@ -82,29 +78,15 @@ def run_llvm_search(
     else:
         source = Binaries(env, given, builds)
     with open_run(env, KIND, request, run_options) as run:
-        trials = _record(env, run, spec, builds)
+        trials = record_sides(env, run, spec, builds)
         log = _begin(trials, request, source.row, flags)
         if choose_method(env, spec) == "replay":  # the timings then say which cases and configs to follow
-            time_or_bundle(env, run, log, None)
+            time_or_bundle(env, run, spec, comparisons_of(log), None)
             log = _begin(trials, request, source.row, flags)
         LlvmSearcher(trials, log, source, options.build_ahead).run(
             run_options.bundle, are_named=bool(options.cases)
         )
     return run
-
-
-def _record(env: Environment, run: Run, spec: ProbeSpec, builds: dict[Side, Build]) -> Trials:
-    def record(side: Side) -> Recording:
-        recording = recording_of(env, run, spec, Variant(name=side, build=builds[side]))
-        if not recording.launches:
-            raise TriageError(
-                f"{spec.name} reaches no kernel under {builds[side].revision}: "
-                f"{str(recording.result.signature).rstrip('.')}. There is no LLVM IR to search with; "
-                "`triage bisect` follows such a failure."
-            )
-        return recording
-
-    return Trials(env, run, spec, builds, dict(zip(SIDES, in_parallel(record, SIDES, env.jobs), strict=True)))
 
 
 def _begin(trials: Trials, request: LlvmRequest, row: LlvmRow, flags: list[str]) -> LlvmLog:
@@ -130,7 +112,7 @@ def _begin(trials: Trials, request: LlvmRequest, row: LlvmRow, flags: list[str])
             trails.append(Trail(study=study, attempts=_still_true(earlier, study)))
     stop = recordings["bad"].result
     if stop.failed and not any(trail.study.bad.result.failed for trail in trails):
-        gaps.append(Gap(what=request.spec.name, reason=f"under BAD it stops: {stop.cause()}"))
+        gaps.insert(0, Gap(what=request.spec.name, reason=f"under BAD it stops: {stop.cause()}"))
     return LlvmLog(
         row=row,
         trails=trails,
