@@ -25,9 +25,8 @@ class Effort:
     threshold: float = 0  # percent
     seconds: float = math.inf  # it ends sampling once the first of `looks` is reached
     min_rounds: int = 0
-    looks: Sequence[int] = (
-        _DOUBLING_LOOKS  # the rounds after which ratios are judged; each look risks an error
-    )
+    # The rounds after which ratios are judged. Each look risks an error.
+    looks: Sequence[int] = _DOUBLING_LOOKS
     ratio: Callable[[Sequence[float], Sequence[float]], Ratio] = paired_ratio
 
 

@@ -23,33 +23,33 @@ def wrong():
     return y
 
 
-def contender(name, *configs, unoptimised=None):
-    from triage.worker.device.arbiter import Contender
+def launchable(name, *configs, unoptimised=None):
+    from triage.worker.device.arbiter import Launchable
 
     launches = {f"c{index}": lambda y=y: {"y": y() if callable(y) else y} for index, y in enumerate(configs)}
-    return Contender(name, launches, lambda: None if unoptimised is None else {"y": unoptimised})
+    return Launchable(name, launches, lambda: None if unoptimised is None else {"y": unoptimised})
 
 
-def judged(*contenders, exact=False, covered=()):
+def judged(*launchables, exact=False, covered=()):
     from triage.worker.device.arbiter import OutputArbiter, Rulings
 
     rulings = Rulings(covered={name: {"y"} for name in covered})
     arguments = {"x": right().bfloat16(), "y": right()}
-    OutputArbiter(arguments, rulings, exact=exact).judge(contenders)
+    OutputArbiter(arguments, rulings, exact=exact).judge(launchables)
     return rulings
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_the_unoptimised_compile_blames_the_wrong_variant_wherever_it_stands(order):
     outputs = {"a": right(), "wrong": wrong(), "b": right()}
-    row = [contender(name, y, unoptimised=right()) for name, y in outputs.items()]
+    row = [launchable(name, y, unoptimised=right()) for name, y in outputs.items()]
     assert list(judged(*(row[at] for at in order)).failures) == ["wrong"]
 
 
 @pytest.mark.parametrize("unoptimised", [lambda: None, wrong], ids=["none", "wrong too"])
 def test_without_a_reference_the_outputs_differ_and_neither_is_blamed(unoptimised):
     rulings = judged(
-        contender("a", wrong(), unoptimised=unoptimised()), contender("b", right(), unoptimised=right())
+        launchable("a", wrong(), unoptimised=unoptimised()), launchable("b", right(), unoptimised=right())
     )
     (change,) = rulings.changes.values()
     assert (rulings.failures, change.is_tolerated) == ({}, False)
@@ -57,21 +57,21 @@ def test_without_a_reference_the_outputs_differ_and_neither_is_blamed(unoptimise
 
 
 def test_every_config_is_compared_and_so_is_one_that_only_the_later_variant_has():
-    old = contender("old", right(), right(), unoptimised=right())
+    old = launchable("old", right(), right(), unoptimised=right())
     for configs in ([right(), wrong()], [right(), right(), wrong()]):
-        failures = judged(old, contender("new", *configs, unoptimised=right())).failures
+        failures = judged(old, launchable("new", *configs, unoptimised=right())).failures
         assert list(failures) == ["new"] and failures["new"].signature.endswith(f"c{len(configs) - 1}")
 
 
 def test_configs_that_differ_alike_under_both_variants_are_no_change():
     from triage.worker.device.arbiter import Rulings
 
-    assert judged(contender("a", right(), wrong()), contender("b", right(), wrong())) == Rulings()
+    assert judged(launchable("a", right(), wrong()), launchable("b", right(), wrong())) == Rulings()
 
 
 @pytest.mark.parametrize(("factor", "is_tolerated"), [(1.00001, True), (1.02, False)])
 def test_an_output_is_judged_by_its_own_dtype_beside_a_coarser_input(factor, is_tolerated):
-    (change,) = judged(contender("a", right()), contender("b", right() * factor)).changes.values()
+    (change,) = judged(launchable("a", right()), launchable("b", right() * factor)).changes.values()
     assert (change.is_tolerated, change.changed) == (is_tolerated, 1000)
     assert change.largest_error == pytest.approx(2 * (factor - 1), rel=0.02)
 
@@ -81,19 +81,19 @@ def test_bits_are_compared_in_any_dtype_and_layout(dtype):
     import torch
 
     old, new = (torch.tensor([[0, 1], [last, 1]]).to(getattr(torch, dtype)).T for last in (0, 1))
-    (change,) = judged(contender("a", old), contender("b", new)).changes.values()
+    (change,) = judged(launchable("a", old), launchable("b", new)).changes.values()
     assert (change.changed, change.largest_error) == (1, 1)
 
 
 def test_equal_nans_are_no_change_and_a_new_one_has_no_finite_error():
     holed = right().where(right() > 1, float("nan"))
-    assert not judged(contender("a", holed), contender("b", holed.clone())).changes
-    (change,) = judged(contender("a", right()), contender("b", holed)).changes.values()
+    assert not judged(launchable("a", holed), launchable("b", holed.clone())).changes
+    (change,) = judged(launchable("a", right()), launchable("b", holed)).changes.values()
     assert (change.is_tolerated, change.largest_error) == (False, None)
 
 
 def test_what_the_scripts_check_accepts_of_both_is_only_a_change_of_bits():
-    rulings = judged(contender("a", right()), contender("b", wrong(), unoptimised=right()), covered="ab")
+    rulings = judged(launchable("a", right()), launchable("b", wrong(), unoptimised=right()), covered="ab")
     assert (rulings.failures, [each.is_tolerated for each in rulings.changes.values()]) == ({}, [True])
 
 
@@ -104,13 +104,13 @@ def test_bits_that_vary_under_both_variants_are_no_change_and_no_all_clear_for_e
     def summed():
         return right() + 1e-6 * next(count)
 
-    rulings = judged(contender("a", summed), contender("b", summed), exact=exact)
+    rulings = judged(launchable("a", summed), launchable("b", summed), exact=exact)
     assert (rulings.changes, bool(rulings.doubts)) == ({}, exact)
 
 
 def test_a_race_that_only_one_variant_has_is_a_difference():
     racing = itertools.cycle([right(), wrong()]).__next__
-    (change,) = judged(contender("a", right()), contender("b", racing)).changes.values()
+    (change,) = judged(launchable("a", right()), launchable("b", racing)).changes.values()
     assert not change.is_tolerated
 
 
@@ -166,11 +166,11 @@ def test_a_check_that_always_fails_blames_nobody_and_if_it_binds_leaves_doubt(is
 
 @pytest.mark.parametrize(("covered", "has_doubt"), [("", True), ("ab", False)])
 def test_an_output_that_varies_widely_is_unchecked_unless_a_check_passes(covered, has_doubt):
-    sides = [contender(name, itertools.cycle([right(), wrong()]).__next__) for name in "ab"]
+    sides = [launchable(name, itertools.cycle([right(), wrong()]).__next__) for name in "ab"]
     assert bool(judged(*sides, covered=covered).doubts) == has_doubt
 
 
 def test_a_masks_fill_excuses_no_error_in_the_other_elements():
     old, new = (y.where(right() < 1.5, -1e9) for y in (right(), wrong()))
-    (change,) = judged(contender("a", old), contender("b", new)).changes.values()
+    (change,) = judged(launchable("a", old), launchable("b", new)).changes.values()
     assert not change.is_tolerated

@@ -138,7 +138,9 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Crossing:
+class CrossedStacks:
+    """Two torches, each under two Tritons, and the verdict on the upgrade."""
+
     request: CrossRequest
     corners: list[Corner]
     scans: list[Scan]  # under the old torch, and under the new
@@ -166,7 +168,7 @@ class Crossing:
 
 def read_crossing(
     request: CrossRequest, seen: Sequence[Observation], results: Sequence[Results], *, has_bundle: bool
-) -> Crossing:
+) -> CrossedStacks:
     """The verdict on the upgrade, and what brings each change."""
     corners = []
     for torch in (request.good, request.bad):
@@ -191,7 +193,9 @@ def read_crossing(
         notes=list(dict.fromkeys(note for scan in scans for note in scan.verdict.notes)),
     )
     verdict = replace(verdict, headline=_headline(verdict, blames, square))
-    return Crossing(request, list({each.name: each for each in corners}.values()), scans, blames, verdict)
+    return CrossedStacks(
+        request, list({each.name: each for each in corners}.values()), scans, blames, verdict
+    )
 
 
 @dataclass(frozen=True)

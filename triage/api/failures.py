@@ -6,11 +6,10 @@ from pathlib import Path
 
 from triage.api.problems import Api, Problem
 from triage.api.sources import Sources
-from triage.model.results import ApiFault, Result
+from triage.model.results import ApiFault, Place, Result
 
 _QUOTED = 40  # characters: a signature may be cut short
 
-Place = tuple[str, int]
 """A file and a line."""
 
 

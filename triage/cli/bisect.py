@@ -6,16 +6,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.builds.resolve import Revisions
-from triage.builds.source.scope import needs_of
 from triage.cli import options
 from triage.cli.groups import Output, Probing, Timing
-from triage.cli.output import progress
+from triage.cli.measuring import BuildAhead, open_environment, revisions_for
 from triage.cli.presenting import present
 from triage.commands.bisect.options import DEFAULT_BUILD_AHEAD, BisectOptions, SearchOptions, read_metric
 from triage.commands.bisect.start import run_bisect
 from triage.errors import BadInput
-from triage.measure.environment import Environment
 from triage.measure.spec import ask
 
 
@@ -85,9 +82,7 @@ def bisect(
     builders: Annotated[
         int | None, Option(metavar="N", help="Commits to build at a time. Default: 1.")
     ] = None,
-    build_ahead: Annotated[
-        int, Option(metavar="N", min=0, help="Builds that may be wasted to save a trip to a GPU.")
-    ] = DEFAULT_BUILD_AHEAD,
+    build_ahead: BuildAhead = DEFAULT_BUILD_AHEAD,
     time_all: Annotated[
         bool, Option("--time-all", help="Time revisions with equal machine code too.")
     ] = False,
@@ -123,7 +118,7 @@ def bisect(
         fresh=probing.fresh,
         search_options=SearchOptions(build_ahead, timing.bundle, retry_builds=probing.fresh),
     )
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
+    with open_environment(settings, probing) as env:
         spec = ask(
             env,
             kernel=kernel,
@@ -135,7 +130,6 @@ def bisect(
             live=live,
             repeat=repeat,
         )
-        flags = {"optimize": optimize, "wheels": wheels or None, "builders": builders}
-        revisions = Revisions(env.prebuilt, settings, env.cache, shown, needs_of(spec), **flags)
+        revisions = revisions_for(env, spec, optimize=optimize, wheels=wheels or None, builders=builders)
         run = run_bisect(env, revisions, spec, asked)
     raise typer.Exit(present(run, replace(view, junit=junit, builds=revisions.builds)))

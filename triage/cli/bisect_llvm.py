@@ -4,17 +4,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.builds.resolve import Revisions
-from triage.builds.source.scope import needs_of
 from triage.cli import options
 from triage.cli.groups import Output, Probing, Timing
-from triage.cli.measuring import Cases, KernelArguments, run_options
-from triage.cli.output import progress
+from triage.cli.measuring import (
+    BuildAhead,
+    Cases,
+    KernelArguments,
+    open_environment,
+    required_kernel,
+    revisions_for,
+    run_options,
+)
 from triage.cli.presenting import present
 from triage.commands.bisect.llvm.start import LlvmOptions, run_llvm_search
 from triage.commands.bisect.options import DEFAULT_BUILD_AHEAD
-from triage.errors import BadInput
-from triage.measure.environment import Environment
 from triage.measure.spec import ask
 from triage.redaction.echoes import without_credentials
 
@@ -36,9 +39,7 @@ def bisect_llvm(
         str | None, Option(metavar="REV", help="A commit of LLVM in place of GOOD's pin.")
     ] = None,
     llvm_bad: Annotated[str | None, Option(metavar="REV", help="The same for BAD's.")] = None,
-    build_ahead: Annotated[
-        int, Option(metavar="N", min=0, help="Builds that may be wasted to save a trip to a GPU.")
-    ] = DEFAULT_BUILD_AHEAD,
+    build_ahead: BuildAhead = DEFAULT_BUILD_AHEAD,
     repo: Annotated[
         str | None, Option(metavar="PATH|URL", help="Triton's repository, if GOOD or BAD is a commit.")
     ] = None,
@@ -54,8 +55,7 @@ def bisect_llvm(
     output: Output,
 ) -> None:
     """Find the LLVM release or commit behind a regression of two Tritons, with only opt and llc."""
-    if not kernel:
-        raise BadInput("Name the kernel with --kernel NAME|FILE. `triage kernels` lists the built-in ones.")
+    kernel = required_kernel(kernel, "bisect")
     settings = output.settings(timing, probing, repo=repo)
     view = output.view(settings, timing.bundle)
     wheels = options.wheel_sources(wheels)
@@ -70,9 +70,8 @@ def bisect_llvm(
         build_ahead=build_ahead,
         flags=flags + options.build_flags(output.config, optimize, wheels),
     )
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
+    with open_environment(settings, probing) as env:
         spec = ask(env, kernel=kernel, words=words or ())
-        table = {"optimize": optimize, "wheels": wheels or None}
-        revisions = Revisions(env.prebuilt, settings, env.cache, shown, needs_of(spec), **table)
+        revisions = revisions_for(env, spec, optimize=optimize, wheels=wheels or None)
         run = run_llvm_search(env, revisions, spec, asked, run_options(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

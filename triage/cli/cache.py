@@ -35,9 +35,9 @@ def cache(
     """Show the cache's size and saved runs, or prune it. Saved runs and entries in use are never removed."""
     settings = load_settings(config, cache_cap=cap)
     store = Cache(settings.cache_dir)
-    removed = (
-        [] if action is Action.size else store.prune(0 if action is Action.clear else settings.cache_cap)
-    )
+    removed = []
+    if action is not Action.size:
+        removed = store.prune(0 if action is Action.clear else settings.cache_cap)
     entries = store.entries()
     areas = _bytes_by_area(store, entries)
     counts = Counter(entry.area for entry in entries)
@@ -52,7 +52,8 @@ def cache(
     say(f"{store.root}: {_size(sum(areas.values()))}, capped at {_size(settings.cache_cap)}", "bold")
     for area, size in areas.items():
         if size:
-            say(f"  {area:<12}{_size(size):>12}{f'  {counts[area]} entries' if counts[area] else ''}")
+            count = f"  {counts[area]} entries" if counts[area] else ""
+            say(f"  {area:<12}{_size(size):>12}{count}")
     if runs:
         say(f"Saved runs, the {min(len(runs), _SHOWN_RUNS)} last used of {len(runs)}:", "bold")
     for name in reversed(runs[-_SHOWN_RUNS:]):

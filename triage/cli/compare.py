@@ -4,18 +4,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.builds.resolve import Revisions
 from triage.cache import Cache
 from triage.cli import options
 from triage.cli.groups import Output, Probing, Timing
-from triage.cli.measuring import Cases, run_options
-from triage.cli.output import progress
+from triage.cli.measuring import (
+    Cases,
+    open_environment,
+    revisions_for,
+    run_options,
+)
 from triage.cli.presenting import present
 from triage.commands.compare.measure import run_compare
 from triage.commands.compare.plan import CompareOptions, plan
 from triage.commands.compare.results import start_merge
 from triage.errors import BadInput
-from triage.measure.environment import Environment
 
 
 def compare(
@@ -69,8 +71,8 @@ def compare(
     asked = CompareOptions(
         kernel or (), names, arguments, provider or (), pass_ or (), case or (), flush_sweep, moving_inputs
     )
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
-        revisions = Revisions(env.prebuilt, settings, env.cache, shown)
+    with open_environment(settings, probing) as env:
+        revisions = revisions_for(env)
         request = plan(env, revisions, asked)
         if junit and request.subjects[0].is_kernel_file:
             raise BadInput(

@@ -7,14 +7,10 @@ from triage.measure.subjects import built_in_kernels
 
 def kernels(json: options.Json = False) -> None:
     """List the built-in kernels. Each file is also an example of a kernel file."""
-    found = [
-        {
-            "name": name,
-            "summary": (ast.get_docstring(ast.parse(path.read_text())) or "").partition("\n")[0],
-            "file": str(path),
-        }
-        for name, path in built_in_kernels().items()
-    ]
+    found = []
+    for name, path in built_in_kernels().items():
+        docstring = ast.get_docstring(ast.parse(path.read_text())) or ""
+        found.append({"name": name, "summary": docstring.partition("\n")[0], "file": str(path)})
     if json:
         print_json({"kernels": found})
         return

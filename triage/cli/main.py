@@ -66,7 +66,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
     """The application, with only the command that `arguments` names, so that it starts fast."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for command in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
+    named = [word for word in arguments[:1] if word in COMMANDS]
+    for command in named or COMMANDS:
         name = command.replace("-", "_")
         function = getattr(importlib.import_module(f"triage.cli.{name}"), name)
         app.command(command, cls=Command, short_help=function.__doc__)(with_flags(function))

@@ -58,10 +58,8 @@ def _summarize(plan: Plan, is_one_of_many: bool) -> None:
     picked = len(plan.already_picked)
     say(f"{plan.branch} is {counted(plan.behind, 'commit')} behind {plan.source}, and has picked {picked}.")
     if plan.news:
-        gained, suggested = (
-            counted(plan.news.commits, "commit"),
-            counted(len(plan.news.suggestions), "suggestion"),
-        )
+        gained = counted(plan.news.commits, "commit")
+        suggested = counted(len(plan.news.suggestions), "suggestion")
         say(f"New since {plan.news.since.short}: {gained}, with {suggested}.", "bold")
         if plan.news.undecided:
             say(f"Earlier suggestions without a decision, listed in the report: {len(plan.news.undecided)}")

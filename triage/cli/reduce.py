@@ -6,17 +6,19 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.builds.resolve import Revisions
-from triage.builds.source.scope import needs_of
 from triage.cli import options
 from triage.cli.groups import Output, Probing
-from triage.cli.measuring import Cases, KernelArguments
-from triage.cli.output import progress
+from triage.cli.measuring import (
+    Cases,
+    KernelArguments,
+    open_environment,
+    required_kernel,
+    revisions_for,
+)
 from triage.cli.presenting import present
 from triage.commands.reduce.reduce import ReduceOptions, run_reduce
 from triage.errors import BadInput
 from triage.files import is_stream
-from triage.measure.environment import Environment
 from triage.measure.spec import ask
 
 
@@ -49,10 +51,7 @@ def reduce(
     probing: Probing,
 ) -> None:
     """Shrink a kernel while GOOD stays good and BAD keeps its symptom, into a script that stands alone."""
-    if not kernel:
-        raise BadInput(
-            "Name what to reduce with --kernel NAME|FILE. `triage kernels` lists the built-in ones."
-        )
+    kernel = required_kernel(kernel, "reduce")
     if not out or out.suffix not in (".py", ".ttir", ".ttgir", ".mlir") or is_stream(out):
         raise BadInput("Name a file for the reduced script with --out FILE.py.")
     deadline = None if stop_after is None else time.monotonic() + stop_after
@@ -60,9 +59,9 @@ def reduce(
     timing = {"target": target, "threshold": threshold, "budget": budget, "flush": flush}
     settings = output.settings(probing, repo=repo, autotune=autotune, exact=exact, **timing)
     view = output.view(settings)
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
+    with open_environment(settings, probing) as env:
         spec = ask(env, kernel=kernel, words=words or ())
-        revisions = Revisions(env.prebuilt, settings, env.cache, shown, needs_of(spec))
+        revisions = revisions_for(env, spec)
         run = run_reduce(
             env, revisions, spec, (good, bad), ReduceOptions(out, case or (), deadline, probing.fresh)
         )

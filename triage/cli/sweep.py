@@ -8,7 +8,8 @@ from typer import Option
 from triage.builds.revisions import INSTALLED
 from triage.cli import options
 from triage.cli.groups import Output, Probing
-from triage.cli.output import progress, tell
+from triage.cli.measuring import open_environment
+from triage.cli.output import tell
 from triage.cli.presenting import present
 from triage.cli.suite_options import (
     Annotate,
@@ -29,7 +30,6 @@ from triage.commands.sweep.script import check_cause, script_result
 from triage.commands.sweep.summary import Setup, Summary
 from triage.commands.sweep.sweeper import Sweeper
 from triage.files import write_atomic
-from triage.measure.environment import Environment
 from triage.review.layout import find_suite, select
 from triage.review.report import REPORT
 from triage.review.sarif import as_sarif
@@ -86,7 +86,7 @@ def sweep(
     if not test_for:
         reserve_report(suite, view.out)
     review_table = settings.table("review", ReviewTable)
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
+    with open_environment(settings, probing) as env:
         sweeper = Sweeper(env, suite, table, resume)
         review = review_suite(suite, review_table, sweeper.target)
         build = sweeper.build(triton)

@@ -4,18 +4,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from triage.builds.resolve import Revisions
 from triage.builds.revisions import INSTALLED
-from triage.builds.source.scope import needs_of
 from triage.cli import options
 from triage.cli.groups import Output, Probing, Timing
-from triage.cli.measuring import Cases, run_options
-from triage.cli.output import progress
+from triage.cli.measuring import (
+    Cases,
+    open_environment,
+    required_kernel,
+    revisions_for,
+    run_options,
+)
 from triage.cli.presenting import present
 from triage.commands.tune.measure import run_tune
 from triage.commands.tune.request import plan
 from triage.errors import BadInput
-from triage.measure.environment import Environment
 from triage.measure.spec import ask
 from triage.model.subjects import NO_ARGUMENTS
 
@@ -42,16 +44,15 @@ def tune(
     """Check and time each autotune config of a kernel, and propose configs that its list lacks."""
     settings = output.settings(timing, probing, repo=repo)
     view = output.view(settings, timing.bundle)
-    if not kernel:
-        raise BadInput("Name what to tune with --kernel NAME|FILE. `triage kernels` lists the built-in ones.")
-    with progress() as shown, Environment(settings, shown, probing.with_ or (), probing.env or ()) as env:
+    kernel = required_kernel(kernel, "tune")
+    with open_environment(settings, probing) as env:
         spec = ask(env, kernel=kernel, words=words or (), live=live)
         if spec.is_ir:
             raise BadInput(
                 f"tune times configs, and {NO_ARGUMENTS}. Give the script that launches the kernel. "
                 "`triage explain` tries other options on IR, and compares their resources."
             )
-        revisions = Revisions(env.prebuilt, settings, env.cache, shown, needs_of(spec))
+        revisions = revisions_for(env, spec)
         request = plan(env, revisions, spec, revision, case or (), proposing=propose)
         run = run_tune(env, revisions.get(request.revision), request, run_options(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

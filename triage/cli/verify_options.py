@@ -41,8 +41,9 @@ class Verifying(Group):
     def check(self, **others: object) -> None:
         """Whoever gives one of these flags without `--verify` would take the plan for a checked one."""
         flags = {"test": self.test, "kernel": self.kernel, "script": self.script, "probe": self.probe}
-        if not self.verify and (flag := next((name for name, on in (flags | others).items() if on), None)):
-            raise BadInput(f"--{flag} has no effect without --verify. Add --verify, or drop it.")
+        for flag, value in (flags | others).items():
+            if value and not self.verify:
+                raise BadInput(f"--{flag} has no effect without --verify. Add --verify, or drop it.")
 
     def for_verifier(
         self,

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triage.api.failures import Place, with_api_fault
-from triage.model.results import Result
+from triage.api.failures import with_api_fault
+from triage.model.results import Place, Result
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)|^(\S+\.py):(\d+): ', re.MULTILINE)  # Python's, and pytest's
 _MAX_TESTS = 50  # each reads its file and Triton's again

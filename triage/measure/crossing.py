@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from triage.analysis.cause import components, knobs, passes
 from triage.analysis.cause.backends import backend_diff
 from triage.analysis.cause.judging import Judge
+from triage.analysis.halving import first_showing
 from triage.blobs import save_blob
 from triage.builds.library import has_second_llvm, llvm_pin
 from triage.errors import Untestable
@@ -132,7 +133,7 @@ class _Crosser:
         passes = listing.llvm_passes if listing else []
         untimed = replace(self._judge, timings=[])
         if untimed.symptom:
-            limit = components.first_showing(
+            limit = first_showing(
                 len(passes), lambda limit: untimed.likeness(self._under(knobs.pass_limit(limit))) == "bad"
             )
             found = self._under(knobs.without_pass(passes[limit - 1])) if limit else None

@@ -5,7 +5,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from triage.analysis.commits.findings import Search, read_search
-from triage.analysis.crossing import Crossing, read_crossing
+from triage.analysis.crossing import CrossedStacks, read_crossing
 from triage.analysis.scan import Scan, read_scan
 from triage.builds.releases import as_version
 from triage.measure import observe
@@ -57,7 +57,7 @@ def load_scan(run: Run) -> Scan:
     return read_scan(request, seen, load_results(run), has_bundle=has_bundle, order=_in_order(request))
 
 
-def load_crossing(run: Run) -> Crossing:
+def load_crossing(run: Run) -> CrossedStacks:
     """Two torches under two Tritons."""
     request = run.request(CrossRequest)
     names = [name for torch in (request.good, request.bad) for name in request.scan_under(torch).revisions]

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from triage.model.components import Component, LlvmCall
 from triage.model.kernels import Blob, Check, Gap, Ptxas
-from triage.model.spec import ProbeSpec
+from triage.model.spec import PairRequest
 from triage.model.stored import Record
 from triage.model.studies import CompiledVariant, Side, Study
 
@@ -69,12 +69,7 @@ class Trail(Record):
         return next((each for each in self.attempts if (each.setup, each.llvm) == (setup, llvm)), None)
 
 
-class LlvmRequest(Record):
-    spec: ProbeSpec
-    good: str
-    bad: str
-    builds: list[str]  # their keys: a wheel file or `installed` may change under its name
-    cases: list[str] = Field(default_factory=list)
+class LlvmRequest(PairRequest):
     binaries: list[str] = Field(default_factory=list)  # the file of each `llc`
     llvm_repo: str | None = None
     pins: tuple[str, str] | None = None  # the commits of `llvm_repo` that stand for GOOD and BAD

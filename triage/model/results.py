@@ -8,6 +8,8 @@ from triage.redaction.echoes import hide_in_failure, matched_in
 from triage.signatures import FRONT_END, Category, categorize, failing_pass, failing_stage, lacks_gpu, located
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "untestable"]
+Place = tuple[str, int]
+"""A file, and a line of it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,15 +80,18 @@ class ProbeSpec(Record):
     def command_line(self, *revisions: str, command: str = "bisect") -> str:
         """The command that repeats the run, given the flags that name its revisions."""
         flags = [f"--probe={probe}" for probe in self.probes]
-        flags += [f"--target={self.target}"] if self.subject and not self.own_targets else []
-        flags += [f"--threshold={self.threshold:g}"] if self.subject else []
+        if self.subject and not self.own_targets:
+            flags.append(f"--target={self.target}")
+        if self.subject:
+            flags.append(f"--threshold={self.threshold:g}")
         optional = {"flush": self.flush, "autotune": self.autotune, "match": self.match}
-        optional["timeout"] = None if self.timeout == DEFAULT_TIMEOUT else f"{self.timeout:g}"
         flags += [f"--{name}={value}" for name, value in optional.items() if value is not None]
-        flags += ["--time-all"] if self.time_all else []
-        flags += ["--exact"] if self.exact else []
-        flags += ["--live"] if self.live else []
-        flags += [f"--repeat={self.repeat}"] if self.repeat > 1 else []
+        if self.timeout != DEFAULT_TIMEOUT:
+            flags.append(f"--timeout={self.timeout:g}")
+        switches = {"--time-all": self.time_all, "--exact": self.exact, "--live": self.live}
+        flags += [flag for flag, is_on in switches.items() if is_on]
+        if self.repeat > 1:
+            flags.append(f"--repeat={self.repeat}")
         flags += [f"--with={requirement}" for requirement in self.environment.requirements]
         flags += [f"--env={variable}" for variable in self.environment.variables]
         split = self.typed.index("--") if "--" in self.typed else len(self.typed)
@@ -116,6 +119,15 @@ class ScanRequest(Record):
     spec: ProbeSpec
     revisions: list[str]  # those to test, oldest first
     passed_over: list[str] = Field(default_factory=list)  # releases between them that the default leaves out
-    wheels: dict[str, str] = Field(
-        default_factory=dict
-    )  # a hash of each revision that can change under its name
+    # A hash of each revision that can change under its name:
+    wheels: dict[str, str] = Field(default_factory=dict)
+
+
+class PairRequest(Record):
+    """What is asked of GOOD and BAD alone."""
+
+    spec: ProbeSpec
+    good: str
+    bad: str
+    builds: list[str]  # their keys: a wheel file or `installed` may change under its name
+    cases: list[str] = Field(default_factory=list)  # --case

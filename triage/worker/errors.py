@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import triage
-from triage.api.failures import Place, with_api_fault
-from triage.model.results import Death, Outcome, Result, failure, untestable
+from triage.api.failures import with_api_fault
+from triage.model.results import Death, Outcome, Place, Result, failure, untestable
 from triage.signatures import failed_in_a_pass, signature
 from triage.worker.startup import triage_passes, triage_warnings
 

@@ -5,7 +5,8 @@ import pytest
 from tests.commands.explain.support import NEW, OLD, binary, failing, finding, mix, swap, under
 from triage.analysis.cause import knobs
 from triage.analysis.cause.backends import backend_diff
-from triage.analysis.cause.components import differing, first_showing, sets_to_try
+from triage.analysis.cause.components import differing, sets_to_try
+from triage.analysis.halving import first_showing
 from triage.model.kernels import Binary
 from triage.model.results import untestable
 from triage.model.studies import Crossing, StageDiff

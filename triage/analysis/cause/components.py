@@ -1,6 +1,6 @@
 """Which components to mix, and the smallest set of BAD's that shows the symptom."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -40,20 +40,6 @@ def sets_to_try(components: Sequence[Component]) -> Iterator[list[Component]]:
                 yield list(chosen)
 
 
-def first_showing(count: int, shows: Callable[[int], bool]) -> int | None:
-    """A limit at which it shows, and one below which it does not. It shows at `count`."""
-    low, high = 0, count
-    if not count or shows(low):
-        return None
-    while high - low > 1:
-        middle = (low + high) // 2
-        if shows(middle):
-            high = middle
-        else:
-            low = middle
-    return high
-
-
 def blame(judge: Judge) -> Blame:
     if judge.api_fault:
         return Blame(["api"])
@@ -67,11 +53,10 @@ def blame(judge: Judge) -> Blame:
         return Blame(doubt=f"run one by one, {trip.side.upper()}'s components do not give code like its own")
     if trip:
         return Blame(doubt=_NOT_RUN)
-    found = (
-        Blame(doubt=crossing.obstacle)
-        if crossing.obstacle
-        else _smallest(judge, crossing.components, crossing.mixes)
-    )
+    if crossing.obstacle:
+        found = Blame(doubt=crossing.obstacle)
+    else:
+        found = _smallest(judge, crossing.components, crossing.mixes)
     if judge.symptom == "outputs" and "ptx" in judge.bad.stages:
         found = _of_wrong_outputs(judge, found)
     return replace(found, compiler_pass=_pass_of(judge, found))

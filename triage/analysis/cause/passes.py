@@ -8,13 +8,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from triage.analysis.cause.stages import short_diff
-from triage.analysis.cause.syntax import Listing, read_stage
+from triage.analysis.cause.syntax import Listing, operation_of, read_stage
 from triage.model.studies import PassDiff, Side
 
 View = Callable[[Listing], Counter[Hashable]]
 
 _HUNKS = 2
-_OPERATION = re.compile(r'(?:^|= )"?([a-z_]+\.[a-z_][\w.]*)')
 _LAYOUT = re.compile(r"#[\w.]+<\{[^{}]*\}>")  # the innermost, where one holds another
 _SHAPE = re.compile(r"<((?:\d+x)+)")
 _ARITHMETIC = re.compile(r"arith\.|math\.|ub\.|tt\.(addptr|splat|broadcast|expand_dims|make_range)")
@@ -95,9 +94,9 @@ def _telling_view(good: Listing, bad: Listing) -> View | None:
 def _operations(listing: Listing) -> Iterator[tuple[str, ...]]:
     """Each by its name, shapes and layouts. Attributes come and go between releases."""
     for line in listing.lines:
-        name = _OPERATION.search(line)
+        name = operation_of("ttgir", line)
         if name:
-            yield name[1], *dict.fromkeys(_SHAPE.findall(line) + _LAYOUT.findall(line))
+            yield name, *dict.fromkeys(_SHAPE.findall(line) + _LAYOUT.findall(line))
 
 
 def _layouts_and_movement(listing: Listing) -> Counter[Hashable]:

@@ -145,10 +145,9 @@ def short_diff(before: Listing, after: Listing) -> str:
     old, new = before.unnamed, after.unnamed
     if old == new:  # the same operations, on other operands
         old, new = before.lines, after.lines
-    start = next(
-        (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]),
-        min(len(old), len(new)),
-    )
+    start = 0
+    while start < min(len(old), len(new)) and old[start] == new[start]:
+        start += 1
     window = slice(max(start - 1, 0), start + _DIFF_WINDOW)
     old, new = old[window], new[window]
     hunks: dict[str, list[str]] = {}  # by their changes: unrolled code repeats one many times
@@ -158,9 +157,13 @@ def short_diff(before: Listing, after: Listing) -> str:
             lines += _run(" ", old[i:j]) if kind == "equal" else _run("-", old[i:j]) + _run("+", new[k:m])
         hunks.setdefault("".join(line for line in lines if not line.startswith(" ")), lines)
     shown = [line for lines in hunks.values() for line in lines]
-    return "\n".join(shown[:_DIFF_LINES] + ["@@ and more"] * (len(shown) > _DIFF_LINES))
+    if len(shown) > _DIFF_LINES:
+        shown[_DIFF_LINES:] = ["@@ and more"]
+    return "\n".join(shown)
 
 
 def _run(sign: str, lines: Sequence[str]) -> list[str]:
     shown = [f"{sign} {cut(line, _LINE_CHARACTERS, ' ...')}" for line in lines[:_RUN_LINES]]
-    return shown + [f"{sign} ... {len(lines) - _RUN_LINES} more"] * (len(lines) > _RUN_LINES)
+    if len(lines) > _RUN_LINES:
+        shown.append(f"{sign} ... {len(lines) - _RUN_LINES} more")
+    return shown

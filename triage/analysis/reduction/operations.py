@@ -74,8 +74,12 @@ def constants(module: Module) -> list[IrEdit]:
             continue
         tensor = _TENSOR.match(kind)
         element = tensor[2] if tensor else kind
-        one = "true" if element == "i1" else "1.0" if "f" in element else "1"
-        value = f"dense<{one}> : {kind}" if tensor else one if one == "true" else f"{one} : {kind}"
+        one = "1.0" if "f" in element else "1"
+        if element == "i1":
+            one = "true"
+        value = f"dense<{one}>" if tensor else one
+        if value != "true":
+            value += f" : {kind}"
         start = operation.head.removesuffix(operation.body)
         edits.append({operation.first: f"{start}arith.constant {value}"})
     return edits

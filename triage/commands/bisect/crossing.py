@@ -6,7 +6,7 @@ from pathlib import Path
 from triage.analysis.crossing import Corner, read_crossing
 from triage.analysis.table import overall
 from triage.builds.releases import as_version
-from triage.builds.revisions import INSTALLED, is_prebuilt
+from triage.builds.revisions import INSTALLED
 from triage.commands.bisect.options import BisectOptions
 from triage.errors import BadInput
 from triage.measure.environment import Environment
@@ -62,11 +62,7 @@ def run_crossing(env: Environment, spec: ProbeSpec, options: BisectOptions) -> R
 
 def _plan(env: Environment, spec: ProbeSpec, options: BisectOptions) -> CrossRequest:
     assert options.good_python
-    if (
-        options.fix
-        or options.metric
-        or not all(is_prebuilt(name) for name in (options.good, options.bad) if name)
-    ):
+    if options.fix or options.metric or options.names_a_commit:
         raise BadInput(
             "--good-python crosses two torches with two releases or wheels of Triton. "
             "Leave out --metric, --find fix and commits; search those under one --python."
@@ -129,15 +125,9 @@ def crossing_report(run: Run, to: Destination) -> Report:
     for blame in crossing.blames[:MAX_LISTED]:
         lines += [*change_lines([blame.change]), Line(f"{INDENT}cause: {blame.cause}")]
     steps = how_to_time(bundle, spec.target)
-    if crossing.cause in ("triton", "both", "either") and INSTALLED not in (
-        request.good.triton,
-        request.bad.triton,
-    ):
-        flags = (
-            f"--python={request.bad.python}",
-            f"--good={request.good.triton}",
-            f"--bad={request.bad.triton}",
-        )
+    good, bad = request.good, request.bad
+    if crossing.cause in ("triton", "both", "either") and INSTALLED not in (good.triton, bad.triton):
+        flags = f"--python={bad.python}", f"--good={good.triton}", f"--bad={bad.triton}"
         steps["To follow Triton's part"] = spec.command_line(*flags)
     variables = {
         "spec": spec,

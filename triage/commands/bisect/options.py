@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from triage.builds.revisions import is_prebuilt
 from triage.errors import BadInput
 from triage.model.spec import Metric
 
@@ -33,6 +34,11 @@ class BisectOptions:
     results: Sequence[Path] = ()
     fresh: bool = False
     search_options: SearchOptions = field(default_factory=SearchOptions)
+
+    @property
+    def names_a_commit(self) -> bool:
+        """Whether an end is neither a release nor a wheel."""
+        return any(name and not is_prebuilt(name) for name in (self.good, self.bad))
 
 
 def read_metric(better: str | None, pattern: str | None, *, is_kernel: bool) -> Metric | None:

@@ -29,11 +29,10 @@ def plan_scan(
         raise BadInput(
             f"The range holds only {', '.join(set(revisions))}. Give a --good and a --bad that differ."
         )
-    passed_over = (
-        []
-        if older
-        else [name for name in _between(prebuilt, revisions[0], revisions[-1]) if name not in revisions]
-    )
+    passed_over = []
+    if not older:
+        every = _between(prebuilt, revisions[0], revisions[-1])
+        passed_over = [name for name in every if name not in revisions]
     wheels = {name: prebuilt.content(name) for name in revisions if not as_version(name)}
     return ScanRequest(spec=spec, revisions=revisions, passed_over=passed_over, wheels=wheels)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from triage.builds.resolve import Revisions
-from triage.builds.revisions import is_prebuilt, suggesting_prebuilt
+from triage.builds.revisions import suggesting_prebuilt
 from triage.commands.bisect import releases
 from triage.commands.bisect.commits.spans import span_between, spans_of_releases
 from triage.commands.bisect.crossing import run_crossing
@@ -27,10 +27,9 @@ def run_bisect(env: Environment, revisions: Revisions, spec: ProbeSpec, options:
         return run_crossing(env, spec, options)
     options = _unpinned(env, options)
     has_repo = env.settings.repo is not None
-    names_a_commit = any(name and not is_prebuilt(name) for name in (options.good, options.bad))
-    if options.metric and not names_a_commit and not has_repo:
+    if options.metric and not options.names_a_commit and not has_repo:
         raise BadInput("--metric searches commits. Name the repository with --repo.")
-    if names_a_commit or options.metric:
+    if options.names_a_commit or options.metric:
         with suggesting_prebuilt(options.good, options.bad):
             span = span_between(revisions.repository, options.good, options.bad, fix=options.fix)
         return _search_commits(env, revisions, spec, [span], options)
@@ -43,14 +42,8 @@ def run_bisect(env: Environment, revisions: Revisions, spec: ProbeSpec, options:
         if spec.wants("perf"):  # --probe codegen asks for the quickest answer
             deepen_summaries(env, run, spec, load_scan(run).verdict.changes, env.prebuilt.get)
         shown = run
-        if repository and (changes := load_scan(run).verdict.changes):
-            spans, notes = spans_of_releases(repository, changes, fix=options.fix)
-            if spans:
-                shown = _search_commits(
-                    env, revisions, spec, spans, replace(options, results=later), run, notes
-                )
-            for note in () if spans else notes:
-                env.progress.note(note)
+        if repository:
+            shown = _follow_changes(env, revisions, spec, run, replace(options, results=later))
         if later and shown is run:
             raise BadInput(
                 f"{later[0]} holds timings of commits, but the releases now show no change to follow. "
@@ -59,14 +52,28 @@ def run_bisect(env: Environment, revisions: Revisions, spec: ProbeSpec, options:
     return shown
 
 
+def _follow_changes(
+    env: Environment, revisions: Revisions, spec: ProbeSpec, scan: Run, options: BisectOptions
+) -> Run:
+    """The search among the commits behind a scan's changes. Where there is none to make, the scan."""
+    changes = load_scan(scan).verdict.changes
+    if not changes:
+        return scan
+    spans, notes = spans_of_releases(revisions.repository, changes, fix=options.fix)
+    if spans:
+        return _search_commits(env, revisions, spec, spans, options, scan, notes)
+    for note in notes:
+        env.progress.note(note)
+    return scan
+
+
 def _check_llvm_repo(env: Environment, spec: ProbeSpec, options: BisectOptions, location: str) -> None:
     """Before any build, since LLVM's turn comes only after them all."""
     from triage.commands.bisect.llvm.sources import open_llvm_repository
 
     if not spec.subject:
         raise BadInput("--llvm-repo searches with a kernel's LLVM IR. Name the script with --kernel.")
-    names_a_commit = any(name and not is_prebuilt(name) for name in (options.good, options.bad))
-    if options.good_python or not (names_a_commit or env.settings.repo):
+    if options.good_python or not (options.names_a_commit or env.settings.repo):
         raise BadInput(
             "--llvm-repo goes on from a search of Triton's commits. Add --repo, "
             "or for two releases use `triage bisect-llvm GOOD BAD`."

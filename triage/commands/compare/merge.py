@@ -175,7 +175,9 @@ def _differences(one: str, ours: CompareResults, other: str, theirs: CompareResu
     }
     for kind, (here, there) in tables.items():
         for name, own, foreign in ((one, here, there), (other, there, here)):
-            if alone := [key for key in own if key not in foreign]:
+            alone = [key for key in own if key not in foreign]
+            if alone:
                 yield Difference(kind, f"Only {name} has {', '.join(alone)}.")
-        for key in (key for key in here if there.get(key, here[key]) != here[key]):
-            yield Difference(kind, f"{key}: {here[key]} on {one}; {there[key]} on {other}.")
+        for key, value in here.items():
+            if there.get(key, value) != value:
+                yield Difference(kind, f"{key}: {value} on {one}; {there[key]} on {other}.")

@@ -35,10 +35,10 @@ class CompareOptions:
                 "Name what to compare with --kernel NAME|FILE. `triage kernels` lists the built-in ones."
             )
         for flag, given, valid in (("provider", self.providers, PROVIDERS), ("pass", self.passes, PASSES)):
-            if odd := next((name for name in given if name not in valid), None):
-                raise BadInput(
-                    f"Unknown --{flag} {odd!r}.{did_you_mean(odd, valid)} Choose from {', '.join(valid)}."
-                )
+            for name in given:
+                if name not in valid:
+                    hint = did_you_mean(name, valid)
+                    raise BadInput(f"Unknown --{flag} {name!r}.{hint} Choose from {', '.join(valid)}.")
         if len(self.kernels) * max(len(self.revisions), 1) > MAX_TRITONS:
             raise BadInput(
                 f"That is over {MAX_TRITONS} kernels and revisions. For a range, use `triage bisect`."
@@ -105,10 +105,7 @@ def title(provider: Provider) -> str:
     """A provider as a report's column names it."""
     if provider.kind != TRITON:
         return provider.name
-    is_commit = not is_prebuilt(provider.revision)
-    name = (
-        provider.name.replace(provider.revision, provider.revision[:_SHORT_SHA])
-        if is_commit
-        else provider.name
-    )
+    name = provider.name
+    if not is_prebuilt(provider.revision):
+        name = name.replace(provider.revision, provider.revision[:_SHORT_SHA])
     return f"Triton {name}" if provider.name == provider.revision else name

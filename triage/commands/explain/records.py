@@ -4,7 +4,7 @@ from pydantic import Field
 
 from triage.model.kernels import Blob, Check, Gap, Ptxas
 from triage.model.results import TritonWarning
-from triage.model.spec import ProbeSpec
+from triage.model.spec import PairRequest
 from triage.model.stored import Record
 from triage.model.studies import Side, Study
 
@@ -12,12 +12,7 @@ KIND = "explain"
 _CLEAR_LEAD = 1.2
 
 
-class ExplainRequest(Record):
-    spec: ProbeSpec
-    good: str
-    bad: str
-    builds: list[str]  # their keys: a wheel file or `installed` may change under its name
-    cases: list[str] = Field(default_factory=list)  # --case
+class ExplainRequest(PairRequest):
     repo: str | None = None
 
 

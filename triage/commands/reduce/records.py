@@ -5,18 +5,14 @@ from pydantic import Field
 from triage.analysis.cause.judging import Symptom
 from triage.analysis.reduction.remains import Remains
 from triage.model.kernels import Gap
-from triage.model.spec import ProbeSpec
+from triage.model.spec import PairRequest
 from triage.model.stored import Record
 
 KIND = "reduce"
 
 
-class ReduceRequest(Record):
-    spec: ProbeSpec
-    good: str
-    bad: str
-    builds: list[str]  # their keys: a wheel file or `installed` may change under its name
-    cases: list[str] = Field(default_factory=list)  # --case
+class ReduceRequest(PairRequest):
+    """A reduction is asked nothing more."""
 
 
 class Reduction(Record):

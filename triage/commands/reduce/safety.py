@@ -26,9 +26,8 @@ class Safety:
         self._is_thorough = tester.target.symptom == "outputs"
         self._allowed: set[str] = set()
         variants = [for_running(tester.env, tester.variant(side), None) for side in SIDES]
-        self._variant = min(
-            variants, key=lambda variant: len(variant.requirements)
-        )  # no other NumPy, if it can
+        # One that needs no other NumPy, if there is one.
+        self._variant = min(variants, key=lambda variant: len(variant.requirements))
         tester.servers.start(self._variant, _MODULES)
 
     def begin(self, start: Script) -> None:

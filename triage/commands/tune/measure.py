@@ -74,13 +74,15 @@ def _cap_costs(env: Environment, request: TuneRequest, cap: int) -> CapCosts:
         return each.spec.subject, each.spec.target, each.spec.environment.gpu, each.build
 
     ratios = {}
-    for folder in (each for each in run_folders(env.cache) if each.name.startswith(f"{KIND}-")):
+    for folder in run_folders(env.cache, KIND):
         with contextlib.suppress(BadInput, FileNotFoundError):  # damaged, newer, or just removed
             earlier = Run(folder).request(TuneRequest)
-            if tuned(earlier) == tuned(request) and not earlier.spec.autotune:
-                for case in load_tuning(Run(folder)).cases:
-                    if len(case.caps) >= cap and (ratio := case.caps[cap - 1].ratio):
-                        ratios[case.name] = ratio
+            if tuned(earlier) != tuned(request) or earlier.spec.autotune:
+                continue
+            for case in load_tuning(Run(folder)).cases:
+                ratio = case.caps[cap - 1].ratio if len(case.caps) >= cap else None
+                if ratio:
+                    ratios[case.name] = ratio
     return CapCosts(ratios=ratios)
 
 

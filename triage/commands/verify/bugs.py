@@ -36,16 +36,20 @@ def find_bugs(
         if fix:
             bugs[key] = Bug(summary, culprit, _commit(repository, fix))
             continue
-        fixes = later_fixes(repository, repository.resolve(source), cache, culprit)
-        sha = next(iter(fixes), None)
-        bugs[key] = Bug(
-            summary, culprit, repository.commit(sha) if sha else None, fixes.get(sha or "") == "fix"
-        )
+        bugs[key] = _with_later_fix(repository, source, cache, culprit, summary)
     for finding in findings:
         if finding.change.kind == "fix" and finding not in paired:
             commit = _original(repository, source, cache, _commit(repository, finding))
             bugs.setdefault((None, commit.sha), Bug(_summary(finding), None, commit))
     return list(bugs.values()), notes
+
+
+def _with_later_fix(repository: Repository, source: str, cache: Cache, culprit: Commit, summary: str) -> Bug:
+    fixes = later_fixes(repository, repository.resolve(source), cache, culprit)
+    if not fixes:
+        return Bug(summary, culprit, None)
+    first = next(iter(fixes))
+    return Bug(summary, culprit, repository.commit(first), is_guess=fixes[first] == "fix")
 
 
 def _fix_of(repository: Repository, finding: Finding, findings: Sequence[Finding]) -> Finding | None:

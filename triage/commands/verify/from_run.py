@@ -18,6 +18,7 @@ from triage.picks.planner import Request
 from triage.picks.selection import Selection, select
 from triage.picks.workspace import Workspace, open_workspace
 from triage.runs import find_run
+from triage.wording import listed
 
 
 @dataclass
@@ -71,11 +72,9 @@ def load_bisect(cache: Cache, name: str) -> Search:
     """A bisect over commits that has found at least one."""
     run = find_run(cache, name)
     if run.header.kind != KIND:
-        step = (
-            "Run that bisect again with --repo"
-            if run.header.kind == "bisect"
-            else "Name a run of triage bisect"
-        )
+        step = "Name a run of triage bisect"
+        if run.header.kind == "bisect":
+            step = "Run that bisect again with --repo"
         raise BadInput(f"The run {run.id} names no commit. {step}, so that it goes on to the commits.")
     search = load_search(run)
     if not any(finding.culprit for finding in search.findings):
@@ -89,8 +88,9 @@ def load_bisect(cache: Cache, name: str) -> Search:
 def _plan(
     remedies: Remedies, sha: str, findings: Sequence[Finding], why: str, *, is_guess: bool = False
 ) -> None:
-    change, more = findings[0].change, len(findings) - 1
-    remedies.reasons[sha] = f"{why} {change.case} ({change.summary}){f' and {more} more' if more else ''}"
+    change = findings[0].change
+    described = [f"{each.change.case} ({each.change.summary})" for each in findings]
+    remedies.reasons[sha] = f"{why} {listed(described, 1)}"
     cases = frozenset(finding.change.case for finding in findings)
     remedies.expected[sha] = Expectation(cases, change.evidence, is_guess)
 
@@ -114,9 +114,9 @@ def _undo(
     why = f"it {'seems to repair' if is_guess else 'reverts'} {commit.short}, which a bisect blames for"
     _plan(remedies, first, findings, why, is_guess=is_guess)
     if is_guess and others:
-        listed = ", ".join(sha[:10] for sha in others[:5])
+        shas = listed([sha[:10] for sha in others])
         remedies.notes.append(
-            f"{listed} may repair {commit.short} too. `triage bisect --find fix` tells which does."
+            f"{shas} may repair {commit.short} too. `triage bisect --find fix` tells which does."
         )
 
 

@@ -139,17 +139,18 @@ class BeforeAfter:
             return self._other_outputs(differences[0])
         fixes = self.verdict.only("fix").changes
         if self.expected:
-            counting = [
-                each for each in fixes if each.evidence != "codegen" or self.expected.evidence == "codegen"
-            ]
-            fixed = {each.case for each in counting}
-            if counting and self._has_tests and new.passed:
-                fixed.add(self.spec.name)
-            if fixed.isdisjoint(self.expected.cases):
+            if self._fixed_cases(fixes, self.expected, new).isdisjoint(self.expected.cases):
                 return self._not_fixed(self.expected, self._outcome_of(self.expected) or new)
         elif new.failed and not fixes and not by_test:
             return _not_verified(f"it fails without the group too: {new.signature}")
         return self._no_worse()
+
+    def _fixed_cases(self, fixes: Sequence[Change], expected: Expectation, new: Result) -> set[str]:
+        """Generated code counts only where the bisect had no better evidence."""
+        fixed = {each.case for each in fixes if each.evidence != "codegen" or expected.evidence == "codegen"}
+        if fixed and self._has_tests and new.passed:
+            fixed.add(self.spec.name)
+        return fixed
 
     def _other_outputs(self, difference: Change) -> Ruling:
         """With --exact, other bits are a failure. Otherwise the group may as well have fixed them."""

@@ -5,8 +5,10 @@ commits halved: the source had all of them when the pick landed.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence, Set
 
+from triage.analysis.halving import first_showing
 from triage.history.commits import encode
 from triage.model.results import Result, untestable
 from triage.picks.followups import FollowUps
@@ -39,12 +41,8 @@ class Completer:
     ) -> None:
         """`test` builds and probes a commit of the workspace's sandbox."""
         self.trials = 0
-        self._workspace, self._group, self._test, self._max_trials = (
-            workspace,
-            frozenset(group),
-            test,
-            max_trials,
-        )
+        self._workspace, self._group = workspace, frozenset(group)
+        self._test, self._max_trials = test, max_trials
         self._unavailable = self._group | excluded | workspace.present
         self._solver = Solver(workspace, self._group, excluded, max_prerequisites)
         self._symbols = Symbols(workspace)
@@ -105,14 +103,14 @@ class Completer:
         if not earlier or not self._attempt(added, earlier).passed:
             return None
         while not self._attempt(added).passed:
-            if not earlier:
+            length = first_showing(len(earlier), functools.partial(self._works_with, added, earlier))
+            if length is None:
                 return None
-            low, high = 0, len(earlier)
-            while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (low, middle) if self._attempt(added, earlier[:middle]).passed else (middle, high)
-            added, earlier = added | {earlier[low]}, earlier[:low]
+            added, earlier = added | {earlier[length - 1]}, earlier[: length - 1]
         return added
+
+    def _works_with(self, added: Commits, earlier: Sequence[int], length: int) -> bool:
+        return self._attempt(added, earlier[:length]).passed
 
     def _attempt(self, added: Commits, optional: Sequence[int] = ()) -> Result:
         """The group with `added`, their prerequisites, and those of `optional` that apply."""

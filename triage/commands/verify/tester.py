@@ -20,10 +20,7 @@ from triage.picks.workspace import Workspace
 from triage.runs import Run
 
 _Probe = Callable[[Variant], Observation]
-_WAYS = {
-    "source": "a wheel from its sources",
-    "prebuilt": "a prebuilt wheel",
-}
+_ORIGINS = {"source": "a wheel from its sources", "prebuilt": "a prebuilt wheel"}
 
 
 class Tester:
@@ -104,16 +101,19 @@ class Tester:
     def how_built(self, before: Observation, after: Observation) -> str:
         if not self._builder:
             return "Nothing: the project has no wheel, so its checkout was used."
-        old, new = (
-            _WAYS[made.origin] if (made := self._made.get(each.variant)) else "no wheel"
-            for each in (before, after)
-        )
+        old, new = self._origin(before), self._origin(after)
         text = f"For the branch, {old}; with the group, {'the same' if old == new else new}."
-        if patches := sorted({Path(name).name for made in self._made.values() for name in made.patches}):
-            text += f" The build settings add patches ({', '.join(patches)})."
-        if pins := sorted(self._builder.recipe.overridden_pins()):
-            text += f" The build settings override the pin of {' and '.join(pins)}."
+        patches = {Path(name).name for made in self._made.values() for name in made.patches}
+        if patches:
+            text += f" The build settings add patches ({', '.join(sorted(patches))})."
+        pins = self._builder.recipe.overridden_pins()
+        if pins:
+            text += f" The build settings override the pin of {' and '.join(sorted(pins))}."
         return text
+
+    def _origin(self, side: Observation) -> str:
+        made = self._made.get(side.variant)
+        return _ORIGINS[made.origin] if made else "no wheel"
 
     @contextlib.contextmanager
     def _checkout(self, commit: str) -> Iterator[Path]:

@@ -34,12 +34,8 @@ class Verifier:
         """`expected`, by sha, and the `earlier` timings come from a bisect."""
         self._tester, self._max_trials, self._bundle = tester, max_trials, bundle
         self._expected, self._earlier = expected, earlier
-        self._env, self._run, self._workspace, self._check = (
-            tester.env,
-            tester.run,
-            tester.workspace,
-            tester.check,
-        )
+        self._env, self._run = tester.env, tester.run
+        self._workspace, self._check = tester.workspace, tester.check
         self._searches: dict[str, str] = {}  # by tree: how a search that found nothing ended
 
     def plan(self, request: Request) -> Plan:
@@ -77,7 +73,8 @@ class Verifier:
             except FlakyTrial:
                 found, ending = {}, "The search for what it lacks ended, as one state both passed and failed."
             lacking |= {commit: MissingPrerequisite(commits[-1], error) for commit, error in found.items()}
-            self._searches |= {} if found else {str(group.tree): ending}
+            if not found:
+                self._searches[str(group.tree)] = ending
         return lacking
 
     def _verify(self, plan: Plan) -> None:
@@ -146,7 +143,8 @@ class Verifier:
         if timed:
             hardware = f"{timed.device.name}, driver for {timed.device.driver}"
             ran = "Their binaries were timed on one GPU in shuffled rounds; the table has medians."
-            ran += " The times are the bisect's, of the same machine code." * (not timed.run.startswith(KIND))
+            if not timed.run.startswith(KIND):
+                ran += " The times are the bisect's, of the same machine code."
         else:
             hardware = spec.environment.gpu or f"{platform.machine()} CPU, no GPU"
             ran = f"Compiled for {spec.target}; nothing was timed." if spec.subject else ""

@@ -143,7 +143,7 @@ class CheckArbiter:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Launchable:
     """A variant that can be launched on the case's inputs."""
 
     id: str
@@ -155,7 +155,7 @@ class Contender:
 class _Launched:
     """The outputs of one config of one variant."""
 
-    contender: Contender
+    launchable: Launchable
     config: str
     outputs: Tensors
     varying: Mapping[str, Distance]  # from one launch to the next
@@ -170,14 +170,14 @@ class OutputArbiter:
         self._exact = exact
         self._distinct: list[Any] = []  # the outputs of the first configs
 
-    def judge(self, contenders: Sequence[Contender]) -> None:
+    def judge(self, launchables: Sequence[Launchable]) -> None:
         """One config at a time, so that few copies of the outputs are held."""
-        if len(contenders) < 2:
+        if len(launchables) < 2:
             return
-        firsts = {each.id: self._shared(self._launch(each, next(iter(each.configs)))) for each in contenders}
-        for config in dict.fromkeys(config for each in contenders for config in each.configs):
+        firsts = {each.id: self._shared(self._launch(each, next(iter(each.configs)))) for each in launchables}
+        for config in dict.fromkeys(config for each in launchables for config in each.configs):
             launched = dict(firsts)
-            for each in contenders:
+            for each in launchables:
                 if config in each.configs and config != firsts[each.id].config:
                     launched[each.id] = self._launch(each, config)
             # A config that only the later variant has is held against the earlier one's first.
@@ -197,18 +197,18 @@ class OutputArbiter:
                 self._distinct.append(tensor)
         return replace(launched, outputs=outputs)
 
-    def _launch(self, contender: Contender, config: str) -> _Launched:
-        outputs = contender.configs[config]()
+    def _launch(self, launchable: Launchable, config: str) -> _Launched:
+        outputs = launchable.configs[config]()
         varying: dict[str, Distance] = {}
         for _ in range(_LAUNCHES - 1):
-            for name, again in contender.configs[config]().items():
+            for name, again in launchable.configs[config]().items():
                 apart = self._distance(again, outputs[name])
                 if apart and (name not in varying or not apart.is_tolerated):
                     varying[name] = apart
-        return _Launched(contender, config, outputs, varying)
+        return _Launched(launchable, config, outputs, varying)
 
     def _compare(self, earlier: _Launched, later: _Launched) -> None:
-        ids = [earlier.contender.id, later.contender.id]
+        ids = [earlier.launchable.id, later.launchable.id]
         for name in later.outputs:
             is_covered = all(name in self._rulings.covered.get(each, ()) for each in ids)
             varying = [side.varying[name] for side in (earlier, later) if name in side.varying]
@@ -237,20 +237,20 @@ class OutputArbiter:
 
     def _hold_against_unoptimised(self, suspect: _Launched, witness: _Launched, change: OutputChange) -> None:
         name = change.output
-        if suspect.contender.id in self._rulings.failures:
+        if suspect.launchable.id in self._rulings.failures:
             return
-        if name in self._rulings.covered.get(suspect.contender.id, ()):
+        if name in self._rulings.covered.get(suspect.launchable.id, ()):
             return
-        reference = suspect.contender.unoptimised()
+        reference = suspect.launchable.unoptimised()
         if not reference or self._agree(suspect.outputs[name], reference[name]):
             return
         if not self._agree(witness.outputs[name], reference[name]):
             return
-        second = witness.contender.unoptimised()
+        second = witness.launchable.unoptimised()
         if second and not self._agree(second[name], reference[name]):
             return
         signature = f"{name} differs from what the unoptimised compile gives"
-        self._rulings.fail(suspect.contender.id, suspect.config, signature, change.shown)
+        self._rulings.fail(suspect.launchable.id, suspect.config, signature, change.shown)
 
     def _agree(self, got: Any, want: Any) -> bool:
         apart = self._distance(got, want)

@@ -32,12 +32,8 @@ def with_our_timer(timer: Timer, turns: Turns, theirs: Callable[..., Any]) -> Ca
         with turns.alone():
             if args or kwargs.keys() & {"quantiles", "return_mode"}:
                 return theirs(call, *args, **kwargs)
-            work.call = call
             work.waits = False
-            try:
-                return statistics.median(timer.device(work) for _ in range(_TUNING_SAMPLES)) / 1000
-            finally:
-                work.call = list  # a CUDA graph must find its tensors released
+            return _milliseconds(timer, work, call)
 
     return milliseconds
 
@@ -47,12 +43,17 @@ def tuning_timer(timer: Timer) -> Callable[..., list[float]]:
     work = Work(list)
 
     def milliseconds(call: Callable[[], object], quantiles: Sequence[float] = (0.5,)) -> list[float]:
-        work.call = call
-        median = statistics.median(timer.device(work) for _ in range(_TUNING_SAMPLES))
-        work.call = list  # it holds the launch's tensors
-        return [median / 1000] * len(quantiles)
+        return [_milliseconds(timer, work, call)] * len(quantiles)
 
     return milliseconds
+
+
+def _milliseconds(timer: Timer, work: Work, call: Callable[[], object]) -> float:
+    work.call = call
+    try:
+        return statistics.median(timer.device(work) for _ in range(_TUNING_SAMPLES)) / 1000
+    finally:
+        work.call = list  # it holds the launch's tensors, which a CUDA graph must find released
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import ast
 import linecache
 
-from triage.worker.inductor.places import Place
+from triage.model.results import Place
 from triage.worker.record.reads import is_the_scripts
 
 

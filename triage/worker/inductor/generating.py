@@ -19,13 +19,14 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.utils import aggregate_origins
 
 from triage.model.kernels import Origin
+from triage.model.results import Place
 from triage.model.variants import Generate
 from triage.worker.inductor import fake_gpu, guesses, wrapper_text
 from triage.worker.inductor.compiled import Session
 from triage.worker.inductor.eager import EagerGraph
 from triage.worker.inductor.generated import GeneratedGraph
 from triage.worker.inductor.launching import write_kernels_as_strings
-from triage.worker.inductor.places import Place, script_place, users_place
+from triage.worker.inductor.places import script_place, users_place
 
 # None of these changes a kernel. They keep the code in Python, and away from every cache.
 _INDUCTOR = {

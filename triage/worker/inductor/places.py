@@ -2,9 +2,8 @@
 
 import re
 
+from triage.model.results import Place
 from triage.worker.record.reads import is_the_scripts, script_frame
-
-Place = tuple[str, int]
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from triage.model.kernels import Origin
+from triage.model.results import Place
 
 _OPERATORS = re.compile(r"# .*Source Nodes: \[.*\], Original ATen: \[(.*)\]")
 _NODE = re.compile(r"#\s+%(\w+) : .* = call_function\[")
@@ -15,8 +16,6 @@ _PLACE = re.compile(r"\s*# File: (.+):(\d+) in ")
 _GRAPH_NODE = re.compile(r'\s+(\w+)(?:: ".*?")? = ')
 _BENCHMARK_IMPORT = re.compile(r"^from torch\.(_C|_dynamo\.testing) import .*", re.MULTILINE)
 _INSTALLED = re.compile("/(site|dist)-packages/")
-
-Place = tuple[str, int]
 
 
 def is_wrapper(module: ast.Module) -> bool:

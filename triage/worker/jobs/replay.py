@@ -23,7 +23,7 @@ from triage.model.timings import Comparison, PlannedCheck, Timing, VariantLaunch
 from triage.vendors import vendor_of
 from triage.vendors.base import DriverTooOld
 from triage.worker.channel import Channel
-from triage.worker.device.arbiter import CheckArbiter, Contender, OutputArbiter, Rulings
+from triage.worker.device.arbiter import CheckArbiter, Launchable, OutputArbiter, Rulings
 from triage.worker.device.outputs import Tensors, run_check
 from triage.worker.device.timer import Call, Timer
 from triage.worker.errors import CannotProbe, result_of
@@ -133,7 +133,7 @@ class _Replay:
         calls: dict[str, Call] = {}
         configs: dict[str, ConfigTimes] = {}
         shared: dict[str, _Inputs] = {}  # launches with equal layouts get the very same tensors
-        contenders: dict[str, list[Contender]] = {}  # for each of those
+        launchables: dict[str, list[Launchable]] = {}  # for each of those
         for variant in comparison.variants:
             layout = variant.launch.inputs
             try:
@@ -144,13 +144,13 @@ class _Replay:
                     launchers = self._launch_each_config(variant, inputs)
                     call, configs[variant.id] = self._fastest_config(launchers, inputs)
                 calls[variant.id] = call
-                contenders.setdefault(layout, []).append(self._contender(variant, launchers, inputs))
+                launchables.setdefault(layout, []).append(self._launchable(variant, launchers, inputs))
             except _NotReplayed as stopped:
                 results[variant.id] = stopped.result
         rulings = Rulings()
         ran = [each for each in (*comparison.variants, *comparison.twins) if each.id in calls]
         CheckArbiter(ran, self._check_with, rulings).judge()
-        self._compare_outputs(case, shared, contenders, rulings)
+        self._compare_outputs(case, shared, launchables, rulings)
         results |= {name: rulings.result(name) for name in calls}
         samples: sampler.Samples = {}
         try:
@@ -178,7 +178,9 @@ class _Replay:
             launchers[binary.config]()
         return launchers
 
-    def _contender(self, variant: VariantLaunch, launchers: Mapping[str, Call], inputs: _Inputs) -> Contender:
+    def _launchable(
+        self, variant: VariantLaunch, launchers: Mapping[str, Call], inputs: _Inputs
+    ) -> Launchable:
         @functools.cache
         def unoptimised() -> Tensors | None:
             if not variant.unoptimised:
@@ -191,22 +193,22 @@ class _Replay:
                 return None
 
         outputs = {config: functools.partial(inputs.outputs_of, call) for config, call in launchers.items()}
-        return Contender(variant.id, outputs, unoptimised)
+        return Launchable(variant.id, outputs, unoptimised)
 
     def _compare_outputs(
         self,
         case: str,
         shared: Mapping[str, _Inputs],
-        contenders: Mapping[str, Sequence[Contender]],
+        launchables: Mapping[str, Sequence[Launchable]],
         rulings: Rulings,
     ) -> None:
-        if len(contenders) > 1:
-            ids = [each.id for alike in contenders.values() for each in alike]
+        if len(launchables) > 1:
+            ids = [each.id for alike in launchables.values() for each in alike]
             reason = "its outputs were not compared, as its arguments change with the revision"
             rulings.leave_out(ids, reason, exact=self._plan.exact)
         try:
             with self._step(f"{case} outputs"):
-                for layout, alike in contenders.items():
+                for layout, alike in launchables.items():
                     OutputArbiter(shared[layout].tensors, rulings, exact=self._plan.exact).judge(alike)
         except _NotReplayed as stopped:
             rulings.doubts.append(f"its outputs were not compared: {stopped.result.signature}")
