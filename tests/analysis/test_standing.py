@@ -1,39 +1,42 @@
 import pytest
 
-from triage.analysis.changes import Change
-from triage.analysis.ratios import Ratio
-from triage.analysis.standing import safe_revision
-from triage.analysis.verdict import Verdict
-from triage.model.results import Result, untestable
-
-
-def change(kind, before, after, factor=None, case="k"):
-    ratio = factor and Ratio(factor, factor, factor)
-    return Change(case, kind, before, after, (after,), "timing" if factor else "outcome", "", ratio)
+from tests.scans import scan_of
+from triage.reports.scan import how_to_pin
 
 
 @pytest.mark.parametrize(
-    ("changes", "safe"),
+    ("cases", "pinned"),
     [
-        ([], None),
-        ([change("fix", "a", "b")], None),
-        ([change("regression", "b", "c")], "b"),
-        ([change("regression", "a", "d")], "a"),  # any between may be the first bad one
-        ([change("regression", "a", "b"), change("fix", "c", "d")], "d"),
-        ([change("difference", "b", "c")], "b"),
-        ([change("regression", "a", "b", 3), change("fix", "c", "d", 0.34)], "d"),
-        ([change("regression", "a", "b", 3), change("fix", "c", "d", 0.8)], "a"),
-        ([change("regression", "b", "c"), change("fix", "c", "d", case="other")], None),
-        ([change("regression", "c", "d"), change("fix", "a", "b", case="other")], "c"),
-        ([change("regression", "b", "c", 2), change("fix", "a", "b", 0.4)], "b"),  # the user has b's speed
+        ("ok ok ok ok", None),
+        ("fail ok ok ok", None),
+        ("ok ok fail fail", "3.2.0"),
+        ("ok ok spills spills", "3.2.0"),
+        ("ok ? ? fail", "3.1.0"),  # any between may be the first bad one
+        ("ok fail fail ok", "3.4.0"),
+        ("ran ran differs differs", "3.2.0"),
+        ("100 300 300 102", "3.4.0"),
+        ("100 300 300 240", "3.1.0"),
+        ("250 100 200 200", "3.2.0"),  # the user has its speed
+        ("ok ok fail fail, fail fail fail ok", None),
+        ("ok ok ok fail, fail ok ok ok", "3.3.0"),
+        # It is broken itself.
+        ("ok ok fail fail, fail fail fail fail", None),
+        ("ok ok ok fail, ? ? fail ?", "3.2.0"),
+        # It was not put to the test.
+        ("ok fail ok ?", "3.3.0"),
+        ("ok fail ok -", "3.3.0"),
+        ("ok ok ok fail, ok ok ? ok", "3.2.0"),
+        ("100 300 100 ok", "3.3.0"),
+        ("ran wrong ok ok", "3.1.0"),
+        # Steps under the threshold add up.
+        ("100 200 104 108", "3.3.0"),
     ],
 )
-def test_the_release_to_pin(changes, safe):
-    verdict = Verdict(outcomes=dict.fromkeys("abcd", Result()), changes=changes)
-    assert safe_revision(verdict, "abcd", 5) == safe
+def test_the_release_to_pin(cases, pinned):
+    scan = scan_of({f"k{place}": words for place, words in enumerate(cases.split(","))})
+    assert list(how_to_pin(scan).values()) == ([f"pip install triton=={pinned}"] if pinned else [])
 
 
-def test_an_untestable_release_is_not_advised():
-    outcomes = dict.fromkeys("abc", Result()) | {"d": untestable("no wheel")}
-    changes = [change("regression", "a", "b"), change("fix", "b", "c")]
-    assert safe_revision(Verdict(outcomes=outcomes, changes=changes), "abcd", 5) == "c"
+def test_the_newest_release_is_pinned_in_any_order_and_beside_other_revisions():
+    scan = scan_of({"k": "ok ok ok fail"}, ["3.10.0", "3.9.0", "installed", "3.8.0"])
+    assert list(how_to_pin(scan).values()) == ["pip install triton==3.10.0"]

@@ -72,3 +72,16 @@ def test_a_bad_template_of_a_side_file_writes_nothing(call, tuning, tmp_path):
     (tmp_path / "own/tune/pull_request.md.j2").write_text("{{ broken")
     ran = call("report", tuning([50] * 64), "--out", "r.md", "--templates", "own")
     assert (ran.code, list(tmp_path.glob("r.*"))) == (2, [])
+
+
+def test_a_report_opens_with_the_configs_to_add(call, tuning, tmp_path):
+    call("report", tuning([50] * 64), "--out", "r.md")
+    parts = (tmp_path / "r.md").read_text().split("\n\n")
+    assert parts[2:5] == ["## Next", "Add to `k`:", "```python\ntriton.Config(512),\n```"]
+
+
+def test_the_html_page_has_the_rows_that_the_markdown_leaves_out(call, tuning, tmp_path, monkeypatch):
+    monkeypatch.setattr("triage.commands.tune.report.MAX_CONFIGS", 1)
+    call("report", tuning([50] * 64), "--out", "r.md", "--html", "r.html")
+    assert "| `BLOCK=64`" not in (tmp_path / "r.md").read_text()
+    assert "<td><code>BLOCK=64</code>" in (tmp_path / "r.html").read_text()

@@ -1,10 +1,11 @@
-"""Where each case stands under each revision, once its changes are added up, and the release to pin."""
+"""Where each case stands under each revision, once its changes are added up, and which are safe to pin."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from triage.analysis.changes import Change
+from triage.analysis.table import Row
 from triage.analysis.verdict import Verdict
 
 
@@ -48,17 +49,78 @@ def _with(change: Change, standing: Standing) -> Standing:
     return replace(standing, factor=standing.factor * size, lost=standing.lost * size)
 
 
-def safe_revision(verdict: Verdict, revisions: Sequence[str], threshold: float) -> str | None:
-    """The newest one that none of the findings touches. None if there are no findings, or no such one."""
-    if not verdict.has_findings:
-        return None
-    rows = standings(verdict.changes, revisions)
-    for place, revision in reversed(list(enumerate(revisions))):
-        is_touched = any(_is_touched(row[place], threshold) for row in rows.values())
-        if not is_touched and verdict.outcomes[revision].outcome != "untestable":
-            return revision
-    return None
+def safe_revisions(
+    verdict: Verdict, rows: Sequence[Row], revisions: Sequence[str], threshold: float
+) -> list[str]:
+    """Those that pass, and that are shown to have none of the changes found. None if nothing got worse."""
+    findings = [change for change in verdict.changes if change.is_finding]
+    if not findings:
+        return []
+    by_case = standings(verdict.changes, revisions)
+    safe = []
+    for place, revision in enumerate(revisions):
+        if revision not in verdict.outcomes or not verdict.outcomes[revision].passed:
+            continue
+        if any(_is_unchecked(row, revision) for row in rows):
+            continue
+        if any(_is_touched(along[place], threshold) for along in by_case.values()):
+            continue
+        if all(_is_cleared(change, rows, revision, threshold) for change in findings):
+            safe.append(revision)
+    return safe
+
+
+def _is_unchecked(row: Row, revision: str) -> bool:
+    """Another revision passes it. With `--match`, this one may even fail in another way."""
+    cell = row.cells.get(revision)
+    if not cell or cell.result.passed or row.where == "interpreter":
+        return False
+    return any(each.result.passed for each in row.cells.values())
 
 
 def _is_touched(standing: Standing, threshold: float) -> bool:
     return standing.is_wrong or standing.lost > 1 + threshold / 100
+
+
+def _is_cleared(change: Change, rows: Sequence[Row], revision: str, threshold: float) -> bool:
+    """Whether the revision was put to the test that found the change. Compiling clears no timed one."""
+    for row in rows:
+        if row.case != change.case or not _shows(row, change):
+            continue
+        cell = row.cells.get(revision)
+        if not cell or not cell.result.passed:
+            return False
+        if change.evidence == "timing" and not _is_as_fast(row, change.before, revision, threshold):
+            return False
+        if change.kind == "difference":
+            outputs = row.outputs(change.before, revision)
+            if not outputs or outputs.is_finding:
+                return False
+        elif change.evidence == "outcome" and _has_run(row, change.after) and not _has_run(row, revision):
+            return False
+    return True
+
+
+def _shows(row: Row, change: Change) -> bool:
+    """One name may have several rows, such as a check in the interpreter and on a GPU."""
+    cells = [row.cells.get(name) for name in (change.before, change.after)]
+    return all(cell and cell.result.outcome != "untestable" for cell in cells)
+
+
+def _is_as_fast(row: Row, good: str, revision: str, threshold: float) -> bool:
+    """An earlier one may be slower for a reason of its own, so it need only have been timed."""
+    names = list(row.cells)
+    if names.index(revision) <= names.index(good):
+        return row.microseconds(revision) is not None
+    ratio = row.ratio(good, revision)
+    return ratio is not None and ratio.direction(threshold, row.noise_floor) in ("same", "faster")
+
+
+def _has_run(row: Row, revision: str) -> bool:
+    """Whether its launch was tried on a GPU."""
+    cell = row.cells[revision]
+    for timing in row.timings:
+        for name in (cell.variant_id, cell.replay_id):
+            if name in timing.results and timing.results[name].outcome != "untestable":
+                return True
+    return False

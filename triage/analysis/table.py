@@ -63,6 +63,25 @@ class Row:
     def has_failure(self) -> bool:
         return any(cell.result.failed for cell in self.cells.values())
 
+    @property
+    def only_passes(self) -> bool:
+        return all(cell.result.passed for cell in self.cells.values())
+
+    @property
+    def is_timed(self) -> bool:
+        """A replay that only compared outputs has no samples."""
+        return any(timing.samples for timing in self.timings)
+
+    def has_same_code(self, before: str | None, after: str) -> bool | None:
+        """Whether two variants have one machine code and launch. None unless both show their code."""
+        fingerprints = set()
+        for name in (before, after):
+            launch = self.cells[name].launch if name in self.cells else None
+            if not launch or not launch.result.passed or not all(each.fingerprint for each in launch.usable):
+                return None
+            fingerprints.add(launch.fingerprint)
+        return len(fingerprints) == 1
+
     def microseconds(self, variant: str) -> float | None:
         """The median of the variant's newest timing."""
         if variant not in self.cells:

@@ -6,13 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import triage
 from triage.files import digest
 from triage.reports.labels import distinct_labels
 from triage.reports.text import one_line
+from triage.wording import counted
 
 _MAX_GROUPS = 36
 _MAX_BARS = 20
+_MIN_GROUPS = 4  # fewer do not get wider bars
 _GROUP_WIDTH = 0.84
+_LOG_SPREAD = 30  # between the highest and the lowest bar
+_NO_VALUE = "\N{MULTIPLICATION SIGN}"
 _FULL_COLOUR = 3  # the factor, either way, at which a tile is darkest
 _FAINTEST = 0.12  # so that the smallest change still shows
 _MARKS = {"failed": ("#1a1a1a", "white"), "unknown": ("#d9d9d9", "#555555")}
@@ -26,6 +31,16 @@ class Bars:
     series: Mapping[str, Sequence[float | None]]
     label: str
     level: float | None = None  # a horizontal line to compare the values with
+
+    @property
+    def values(self) -> list[float]:
+        """Those that are drawn."""
+        drawn = list(self.series.values())[:_MAX_BARS]
+        return [value for values in drawn for value in values[:_MAX_GROUPS] if value]
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.values
 
 
 @dataclass(frozen=True)
@@ -42,13 +57,17 @@ class HeatMap:
     rows: Sequence[tuple[str, Sequence[Tile]]]
     caption: str
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.rows
+
 
 Plot = Bars | HeatMap
 
 
 def stamp(plot: Plot) -> str:
-    """A hash of all that is shown. The PNG file holds it."""
-    return digest(repr(plot))
+    """A hash of all that is shown, and of what draws it. The PNG file holds it."""
+    return digest(triage.__version__, repr(plot))
 
 
 def draw(plot: Plot) -> bytes:
@@ -82,6 +101,15 @@ def _draw_bars(plot: Bars) -> Any:
         places = [group + offset for group in range(len(ticks))]
         heights = [value or 0 for value in plot.series[name][: len(ticks)]]
         axes.bar(places, heights, width, label=" " + label, color=colours(index))
+        missing = [place for place, height in zip(places, heights, strict=True) if not height]
+        on_the_axis = {"transform": axes.get_xaxis_transform(), "color": colours(index)}
+        axes.plot(missing, [0.025] * len(missing), "x", markeredgewidth=2, **on_the_axis)
+    if max(plot.values) > _LOG_SPREAD * min(plot.values):
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=min(plot.values) / 2)
+        axes.yaxis.set_major_formatter("{x:,g}")
+    axes.set_xlim(-0.6, max(len(ticks), _MIN_GROUPS) - 0.4)
+    axes.set_title(_bars_caption(plot, len(ticks), len(names)), loc="left", fontsize=8, color="0.35")
     axes.set_xticks(range(len(ticks)), ticks, rotation=35, ha="right")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
@@ -89,16 +117,26 @@ def _draw_bars(plot: Bars) -> Any:
     axes.set_ylabel(one_line(plot.label))
     if plot.level:
         axes.axhline(plot.level, color="0.3", linewidth=1)
-    if names:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
     return axes
+
+
+def _bars_caption(plot: Bars, groups: int, bars: int) -> str:
+    sentences = ["Lower is faster."]
+    if len(plot.values) < groups * bars:
+        sentences.append(f"{_NO_VALUE} has no time: it failed or was not run.")
+    if len(plot.ticks) > groups:
+        sentences.append(f"Not drawn: {counted(len(plot.ticks) - groups, 'more case')}.")
+    if len(plot.series) > bars:
+        sentences.append(f"Not drawn: {counted(len(plot.series) - bars, 'more bar')} of each case.")
+    return " ".join(sentences)
 
 
 def _draw_heat_map(plot: HeatMap) -> Any:
     from matplotlib.patches import Rectangle
 
     width, height = len(plot.columns), len(plot.rows)
-    axes = _new_axes(1.1 * width, 0.3 * height)
+    axes = _new_axes(1.15 * width, 0.3 * height)
     axes.set_position((0, 0, 1, 1))
     for row, (_, tiles) in enumerate(plot.rows):
         for column, tile in enumerate(tiles):

@@ -1,21 +1,25 @@
 """The report of a scan: each case's launches under a row of revisions."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from shlex import quote
+
+from packaging.version import Version
 
 from triage.analysis.scan import Scan
-from triage.analysis.standing import safe_revision
+from triage.analysis.standing import safe_revisions
 from triage.analysis.table import Row
-from triage.reports.heat import heat_map
+from triage.reports.heat import heat_map, left_of, named_cases
 from triage.reports.summary import how_to_time, verdict_lines
 from triage.reports.writer import Page, Report
 
 # A GitHub issue holds 65,536 characters. Rows with a change come first, and the JSON has them all.
 MAX_ROWS = 80
 MAX_CHANGES = 60
+_RELEASE = re.compile(r"\d+(\.\d+)+(\.post\d+)?")
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,17 @@ def scan_report(
     rank = {case: place for place, case in enumerate(changed)}
     launches = [row for row in scan.rows if row.where == "compiler"]
     launches.sort(key=lambda row: rank.get(row.case, len(rank)))
-    timed = [row for row in launches if row.timings]
+    lefts = left_of(scan.request.revisions)
+    timed = [row for row in launches if row.is_timed]
     tables = {
         "time": _table(scan, timed, _time_cell),
-        "code": _table(scan, [row for row in launches if _has_code(row)], _code_cell),
+        "code": _table(scan, [row for row in launches if _has_code(row)], partial(_code_cell, lefts)),
     }
     for where in ("test", "gpu", "interpreter"):
         rows = [row for row in scan.rows if row.where == where]
         rows.sort(key=lambda row: not row.has_failure)
         tables[where] = _merged(_table(scan, rows, _outcome_cell))
-    pin = _pin(scan)
+    pin, timing = how_to_pin(scan), how_to_time(bundle, spec.target)
     variables = {
         "spec": spec,
         "results": scan.results,
@@ -58,61 +63,44 @@ def scan_report(
         "reasons": _reasons(scan.rows),
         "max_rows": MAX_ROWS,
         "max_changes": MAX_CHANGES,
-        "next_steps": {**pin, **(steps or {}), **_to_time(bundle, spec.target)},
+        "next_steps": {**pin, **(steps or {}), **timing},
     }
     return Report(
         verdict=scan.verdict,
         page=Page("bisect.md.j2", variables),
         json=scan.as_json(),
         lines=verdict_lines(scan.verdict),
-        plot=heat_map(scan, _drawn(scan, launches)),
+        plot=heat_map(scan),
         bundle=bundle,
         rows=scan.rows,
-        next_steps=pin | how_to_time(bundle, spec.target),
+        next_steps=pin | timing,
     )
 
 
-def _drawn(scan: Scan, launches: list[Row]) -> list[Row]:
-    """The launches, and each test or check that fails. Those with a change come first."""
-    checks = [row for row in scan.rows if row.where in ("test", "gpu", "interpreter")]
-    failing = [row for row in checks if row.has_failure]
-    changed = {change.case for change in scan.verdict.changes}
-    return sorted([*launches, *failing], key=lambda row: row.where == "compiler" and row.case not in changed)
-
-
-def _pin(scan: Scan) -> dict[str, str]:
+def how_to_pin(scan: Scan) -> dict[str, str]:
     """The published release to use, as a next step."""
-    revisions = scan.request.revisions
-    safe = safe_revision(scan.verdict, revisions, scan.request.spec.threshold)
-    if not safe or not re.fullmatch(r"\d+(\.\d+)+", safe):
+    spec = scan.request.spec
+    safe = safe_revisions(scan.verdict, scan.rows, scan.request.revisions, spec.threshold)
+    releases = [name for name in safe if _RELEASE.fullmatch(name)]
+    if not releases:
         return {}
     is_sure = all(change.evidence != "codegen" for change in scan.verdict.changes)
-    words = "Pin the newest release that " + ("has none of this" if is_sure else "shows no sign of this")
-    return {words: f"pip install triton=={safe}"}
-
-
-def _to_time(bundle: Path | None, target: str) -> dict[str, str]:
-    if not bundle:
-        return {}
-    return {
-        f"The code only suggests speed. Time it on a {target} GPU": f"triage replay {quote(bundle.name)}",
-        "Then bring the results back": f"triage report {quote(bundle.stem + '.results.json')}",
-    }
+    words = "has none of this" if is_sure else "shows no sign of this"
+    command = ["pip", "install", f"triton=={max(releases, key=Version)}"]
+    return {f"Pin the newest tested release that {words}": shlex.join(command)}
 
 
 def _table(scan: Scan, rows: list[Row], describe: Callable[[Row, str], str]) -> list[TableRow]:
     """A cell where a change ends is bold."""
     marked = {(change.case, change.after) for change in scan.verdict.changes}
-    verdict = scan.verdict
-    named = {each.case for each in (*verdict.changes, *verdict.hints, *verdict.bit_changes)}
-    named |= {each.case for each in verdict.unclear}
+    named = named_cases(scan.verdict)
     table = []
     for row in rows:
         cells = []
         for name in scan.request.revisions:
             text = describe(row, name) if name in row.cells else ""
             cells.append(f"**{text}**" if text and (row.case, name) in marked else text)
-        is_quiet = row.case not in named and all(cell.result.passed for cell in row.cells.values())
+        is_quiet = row.case not in named and row.only_passes
         table.append(TableRow(row.case, cells, is_quiet=is_quiet and len(scan.request.revisions) > 1))
     return table
 
@@ -144,14 +132,12 @@ def _has_code(row: Row) -> bool:
     return all(binary.fingerprint for launch in launches for binary in launch.usable)
 
 
-def _code_cell(row: Row, revision: str) -> str:
-    launch, names = row.cells[revision].launch, list(row.cells)
+def _code_cell(lefts: Mapping[str, str], row: Row, revision: str) -> str:
+    launch = row.cells[revision].launch
     assert launch
     if not launch.result.passed:
         return launch.result.outcome
-    place = names.index(revision)
-    earlier = row.cells[names[place - 1]].launch if place else None
-    if earlier and earlier.fingerprint == launch.fingerprint:
+    if row.has_same_code(lefts.get(revision), revision):
         return "="
     binary = row.cells[revision].shown_binary
     return f"{binary.registers}/{binary.stack_bytes}/{binary.blocks_per_sm}"

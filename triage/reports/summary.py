@@ -1,7 +1,7 @@
 """The short form of a report, for a terminal."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -141,6 +141,12 @@ def unchecked_lines(verdict: Verdict) -> list[Line]:
     return lines + more(len(groups))
 
 
-def how_to_time(bundle: Path | None, target: str) -> dict[str, str]:
-    """The next step of a run that waits for a GPU."""
-    return {f"To time it, on a {target} GPU": f"triage replay {shlex.quote(str(bundle))}"} if bundle else {}
+def how_to_time(bundle: Path | None, target: str, then: Callable[[str], str] | None = None) -> dict[str, str]:
+    """The next steps of a run that waits for a GPU. `then` gives the command that takes the results file."""
+    if not bundle:
+        return {}
+    results = f"{bundle.stem}.results.json"
+    return {
+        f"To time it, on a {target} GPU": shlex.join(["triage", "replay", str(bundle)]),
+        "Then here": then(results) if then else shlex.join(["triage", "report", results]),
+    }

@@ -18,6 +18,10 @@ from triage.runs import Run
 if TYPE_CHECKING:
     from triage.reports.listings import CaseView
 
+# These cut a Markdown report to the size of a GitHub issue. A page that filters needs every row.
+_ROW_LIMITS = ("max_rows", "max_changes", "max_cases", "max_configs", "max_tested")
+_MAX_HTML_ROWS = 5000
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -43,7 +47,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class Page:
-    """A template and its variables. It also gets `run`, `verdict`, `bundle` and `plot`."""
+    """A template and its variables. It also gets `run`, `verdict`, `bundle`, `plot` and `next_steps`."""
 
     template: str
     variables: Mapping[str, object]
@@ -80,23 +84,28 @@ def write(report: Report, to: Destination, templates: Path | None = None) -> Wri
         "verdict": report.verdict,
         "bundle": report.bundle,
         "plot": None,
+        "next_steps": report.next_steps,
     }
     picture = None
-    if report.plot and not is_stream(to.report):
+    if report.plot and not report.plot.is_blank and not is_stream(to.report):
         path = to.beside(".png")
         contents[path] = picture = _picture(report.plot, to.run)
         shared["plot"] = quote(path.name)
     files = [SideFile(to.report, report.page, "report"), *report.files]
     for file in files:
         if isinstance(file.content, Page):
-            contents[file.path] = render(file.content.template, templates, **shared, **file.content.variables)
+            contents[file.path] = render(
+                file.content.template, templates, **{**shared, **file.content.variables}
+            )
         else:
             contents[file.path] = file.content
     written = {file.key: file.path for file in files if file.key}
     if to.html:
         from triage.reports.page import html_page  # other commands start faster without its libraries
 
-        contents[to.html] = html_page(str(contents[to.report]), templates, picture, report.stages())
+        limits = dict.fromkeys(_ROW_LIMITS, _MAX_HTML_ROWS)
+        whole = render(report.page.template, templates, **{**shared, **report.page.variables, **limits})
+        contents[to.html] = html_page(whole, templates, picture, report.stages())
         written["html"] = to.html
     for path, content in contents.items():
         write_atomic(path, content)

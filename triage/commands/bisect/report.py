@@ -10,13 +10,14 @@ from triage.analysis.table import build_rows
 from triage.commands.bisect.summaries import Summary, load_summaries
 from triage.measure.saved import load_scan, saved_bundle
 from triage.model.commits import CommitRequest
-from triage.reports.scan import scan_report
+from triage.reports.scan import how_to_pin, scan_report
 from triage.reports.summary import (
     INDENT,
     MAX_LISTED,
     Line,
     change_lines,
     figures,
+    how_to_time,
     kind_line,
     place_and_weight,
 )
@@ -51,7 +52,8 @@ def commit_report(run: Run, to: Destination) -> Report:
     flags = [f"--repo={request.repo}", *(flag for flag in request.typed if flag.startswith("--config="))]
     summaries = load_summaries(run, request.spec, search.verdict.changes, flags)
     bundle = to.bundle(saved_bundle(run)) if search.awaits_bundle else None
-    bundle_name = Path(bundle.name) if bundle and to.bundle_copy else bundle
+    pin = how_to_pin(search.scan) if search.scan else {}
+    steps = pin | _next_steps(search, bundle, run.id)
     made = {trial.made for trial in log.trials}
     tested = [log.observed[sha] for sha, each in log.tested.items() if each.origin and sha not in made]
     variables = {
@@ -62,7 +64,7 @@ def commit_report(run: Run, to: Destination) -> Report:
         "summaries": summaries,
         "commit_info": log.commit_info,
         "groups": [*search.groups, *by_suspects(search.likely)],
-        "next_steps": _next_steps(search, bundle_name, run.id),
+        "heading_follows": not (search.verdict.notes or search.verdict.gaps or search.verdict.warnings),
         "max_culprits": MAX_CULPRITS,
         "max_rows": MAX_ROWS,
         "max_tested": MAX_TESTED,
@@ -74,7 +76,7 @@ def commit_report(run: Run, to: Destination) -> Report:
         lines=[*_search_lines(search), *_cause_lines(summaries)],
         bundle=bundle,
         rows=[*(search.scan.rows if search.scan else ()), *build_rows(request.spec, tested, log.results)],
-        next_steps=_next_steps(search, bundle, run.id),
+        next_steps=steps,
     )
     return with_bumps(report, run, search)
 
@@ -93,10 +95,7 @@ def _command(request: CommitRequest, *first: str) -> str:
 def _next_steps(search: Search, bundle: Path | None, run: str) -> dict[str, str]:
     request = search.log.request
     if bundle:
-        return {
-            f"On a {request.spec.target} GPU": shlex.join(["triage", "replay", str(bundle)]),
-            "Then here": _command(request, f"--results={bundle.stem}.results.json"),
-        }
+        return how_to_time(bundle, request.spec.target, lambda file: _command(request, f"--results={file}"))
     if search.is_unfinished:
         return {"To go on": _command(request)}
     blamed = [(each.change.kind, each.culprit.sha[:10]) for each in search.findings if each.culprit]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triage.analysis.cause.findings import Finding
+from triage.builds.releases import as_version
 from triage.commands.explain.cases import Explained, read_explanation
 from triage.commands.explain.drafts import draft
 from triage.commands.explain.records import KIND, ExplainRequest, Explanation
@@ -62,15 +63,17 @@ def explain_report(run: Run, to: Destination) -> Report:
     for finding in explained.detailed[:_LISTED_CASES]:
         case = finding.study.case
         lines += _case_lines(explained, finding, reproducers.get(case), issues.get(case))
+    bundle = to.bundle(saved_bundle(run)) if awaits_gpu else None
+    timing = how_to_time(bundle, request.spec.target)
     variables = {
         **shared,
+        "next_steps": timing | _to_go_on(explained),
         "command": _command(request),
         "reproducers": reproducers,
         "issues": issues,
         "max_sections": MAX_SECTIONS,
         "max_rows": MAX_ROWS,
     }
-    bundle = to.bundle(saved_bundle(run)) if awaits_gpu else None
     return Report(
         verdict=explained.verdict,
         page=Page("explain/report.md.j2", variables),
@@ -79,7 +82,7 @@ def explain_report(run: Run, to: Destination) -> Report:
         files=files,
         bundle=bundle,
         stages=functools.partial(_stage_views, run, explained),
-        next_steps=how_to_time(bundle, request.spec.target),
+        next_steps=timing,
     )
 
 
@@ -102,6 +105,25 @@ def _command(request: ExplainRequest) -> str:
     if request.repo:
         flags.append(f"--repo={request.repo}")
     return request.spec.explain_command(request.good, request.bad, *flags)
+
+
+def _to_go_on(explained: Explained) -> dict[str, str]:
+    """The command that takes the worst case further."""
+    request = explained.request
+    finding = next((each for each in explained.detailed if each.judge.symptom), None)
+    if not finding:
+        return {}
+    if finding.review_command:
+        return {"List each use of the API that is gone": finding.review_command}
+    in_llvm = _llvm_command(request, finding)
+    if in_llvm:
+        return {"Find the commit, with a clone of llvm-project": in_llvm}
+    if finding.project != "Triton" or not (as_version(request.good) and as_version(request.bad)):
+        return {}
+    flags = [f"--good={request.good}", f"--bad={request.bad}", f"--repo={request.repo or 'triton'}"]
+    if explained.sides.is_fixed:
+        flags.append("--find=fix")
+    return {"Find the commit, with a clone of Triton": request.spec.command_line(*flags)}
 
 
 def _llvm_command(request: ExplainRequest, finding: Finding) -> str | None:
