@@ -1,5 +1,6 @@
 import errno
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -248,6 +249,27 @@ def test_a_failure_of_unknown_cause_is_tried_again_and_its_cost_counts(repo, tmp
         builder.build(later)
     down.unlink()
     assert builder.make(later).cpu_seconds >= 0.5
+    longest = builder.cold_seconds()
+    assert longest >= 0.5
+    builder.build(repo.filler())  # a quick build says nothing of how long a cold one takes
+    assert builder.cold_seconds() >= longest
+
+
+def test_a_wheel_of_the_commit_that_lacks_its_package_is_passed_over(repo, tmp_path):
+    sha = repo.commit("Package", {"python/triton/__init__.py": ""})
+    (tmp_path / "wheels").mkdir()
+    with zipfile.ZipFile(tmp_path / f"wheels/triton_kernels-1.0+git{sha[:8]}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("triton_kernels/__init__.py", "")
+    assert builder_for(repo, wheels="wheels").make(sha).origin == "source"
+
+
+def test_an_old_commit_is_checked_out_with_the_llvm_address_that_replaced_its_own(repo, tmp_path):
+    old = repo.commit("Old", {"setup.py": 'f"https://tritonlang.blob.core.windows.net/llvm-builds/{name}"'})
+    workspace = Workspace(tmp_path / "work", builder_for(repo).recipe, tmp_path / "ccache")
+    workspace.folder.mkdir()
+    workspace.check_out(Repository.open(repo.path), old)
+    script = (workspace.tree / "setup.py").read_text()
+    assert "https://oaitriton.blob.core.windows.net/public/llvm-builds/{name}" in script
 
 
 def test_a_build_gets_its_share_of_the_memory_and_not_the_users_build_folder(repo, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.toyrepo import BROKEN, MENDED, ToyRepo, library
 from triage.builds.source.builder import SourceBuilder, Unbuildable
-from triage.builds.source.downloads import offline_variables, renew_llvm_address
+from triage.builds.source.downloads import offline_variables
 from triage.cache import Cache
 from triage.config import load_settings
 from triage.history.pins import PinChange, pin_changes
@@ -86,13 +86,6 @@ def test_curl_downloads_nothing_when_offline(server):
     refused = subprocess.run(command, env=offline_variables(), capture_output=True, text=True)
     assert "Unsupported proxy" in refused.stderr
     assert asked == []
-
-
-def test_the_address_that_is_gone_is_replaced(tmp_path):
-    script = tmp_path / "setup.py"
-    script.write_text('url = f"https://tritonlang.blob.core.windows.net/llvm-builds/{name}.tar.gz"')
-    renew_llvm_address(script)
-    assert "https://oaitriton.blob.core.windows.net/public/llvm-builds/{name}" in script.read_text()
 
 
 def test_a_new_build_of_the_same_llvm_moves_a_pin():

@@ -141,6 +141,15 @@ def test_the_probe_decides_what_the_settings_leave_open(needs, table, expected):
     assert (recipe.lean, recipe.optimize, recipe.left_out) == expected
 
 
+def test_proton_is_built_for_a_module_that_the_kernels_file_imports(tmp_path):
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "suite/timing.py").write_text("import plain, triton.profiler\n")
+    (tmp_path / "plain.py").write_text("import plain\n")
+    (tmp_path / "timed.py").write_text("from suite.timing import scope\n")
+    unused = {name: kernel_needs(None, tmp_path / name).unused for name in ("plain.py", "timed.py", "suite")}
+    assert unused == {"plain.py": ("proton",), "timed.py": (), "suite": ()}
+
+
 def test_jobs_and_links_fit_the_memory():
     assert parallelism(64, 24 * GIB, optimize=True) == Parallelism(4, 1)  # as Triton's CI has on 32 GB
     assert parallelism(64, 24 * GIB, optimize=False) == Parallelism(10, 4)

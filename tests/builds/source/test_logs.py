@@ -59,6 +59,7 @@ def test_an_exit_with_a_message_gives_that_message():
         "fatal: unable to access 'googletest.git/': The requested URL returned error: 502",
         "collect2: fatal error: ld terminated with signal 9 [Killed]",
         "lib/A.cpp:1:10: fatal error: 'mlir/Dialect/Arith/IR/Arith.h' file not found",
+        "include/triton/Dialect/Ops.h:9:10: fatal error: 'triton/Dialect/Ops.h.inc' file not found",
         "python/src/ir.cc:1:10: fatal error: Python.h: No such file or directory",
         "/home/.triton/llvm/include/mlir/IR/Value.h:9:1: error: unterminated comment",
         "error: something that nobody has seen before",

@@ -5,7 +5,9 @@ from triage.builds.source.scope import Needs
 from triage.config import load_settings
 
 SETTINGS = """[build]
-prepare = "sh $TRIAGE_CONFIG_DIR/prepare.sh > $TRIAGE_CONFIG_DIR/said.txt"
+prepare = '''
+sh $TRIAGE_CONFIG_DIR/prepare.sh > $TRIAGE_CONFIG_DIR/said.txt
+git apply $TRIAGE_CONFIG_DIR/*.diff'''
 patches = ["fix.patch"]
 cxx-flags = "-include $TRIAGE_CONFIG_DIR/first.h"
 [build.env]
@@ -15,6 +17,7 @@ LLVM_SYSPATH = "$TRIAGE_CONFIG_DIR/llvm"
 FILES = {
     "triage.toml": SETTINGS,
     "prepare.sh": 'python "$(dirname "$0")/edit.py"\ncp "$TRIAGE_CONFIG_DIR/a table.td" include/\n',
+    "each.diff": "",
     "edit.py": "pass\n",
     "a table.td": "",
     "outer.cmake": "include(${CMAKE_CURRENT_LIST_DIR}/inner.cmake)\n",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from triage.analysis.commits.log import SearchLog, span_key
 from triage.analysis.commits.signals import Outcomes, Resources, Signal
 from triage.analysis.commits.state import SearchState
+from triage.analysis.commits.wheels import shown_only_by_wheels
 from triage.analysis.coverage import find_gaps, how_to_start
 from triage.analysis.scan import unrecorded
 from triage.analysis.search.brackets import Ends
@@ -48,6 +49,8 @@ def read_ends(log: SearchLog, state: SearchState, span: Span) -> Unchecked | NoC
         if signal.evidence == "outcome":
             return Unchecked(signal.case, f"{doubt}. Raise --repeat", "flaky")
         return Unchecked(signal.case, f"{doubt}. Raise --budget, or lower --threshold")
+    if by_wheels := shown_only_by_wheels(log, span):
+        return by_wheels
     if results and all(result.category == "not-started" for result in results):
         reason = f"it starts under neither of {both} ({seen}). {how_to_start(results[-1])}"
         return Unchecked(signal.case, reason)
@@ -100,11 +103,23 @@ def _stand_in(log: SearchLog, span: Span) -> Iterator[Unchecked]:
 
 
 def _overridden_pins(log: SearchLog, span: Span) -> Iterator[Unchecked]:
+    tools = given_tools(log)
+    if tools and moves_a_pin(log, span):
+        reason = f"the range moves a pin, but every commit was built with the same {tools}"
+        yield Unchecked("the pins", reason)
+
+
+def given_tools(log: SearchLog) -> str | None:
+    """Those that the settings put in the place of the pinned ones, if any commit was built here."""
+    tools = [f"{pin} ({variable})" for pin, variable in log.request.overridden_pins.items()]
+    if not tools or not any(tested.origin in ("source", "reused") for tested in log.tested.values()):
+        return None
+    return " and ".join(filter(None, [", ".join(tools[:-1]), tools[-1]]))
+
+
+def moves_a_pin(log: SearchLog, span: Span) -> bool:
     routes = log.routes.get(span_key(span.start, span.end), ())
-    if any(step.moves_pin for route in routes for step in route.steps):
-        for pin, variable in log.request.overridden_pins.items():
-            reason = f"the range moves a pin, and {variable} gave every commit the same {pin}. Unset it"
-            yield Unchecked(f"the {pin} pin", reason)
+    return any(step.moves_pin for route in routes for step in route.steps)
 
 
 def _weightiest(state: SearchState, span: Span) -> tuple[Signal, Ends] | None:

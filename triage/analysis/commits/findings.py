@@ -8,6 +8,7 @@ from triage.analysis.changes import Change, Kind, Unclear, find_changes
 from triage.analysis.commits import remarks
 from triage.analysis.commits.cases import signals_of
 from triage.analysis.commits.ends import NoChange, gaps_at_ends, read_ends
+from triage.analysis.commits.labels import label_of
 from triage.analysis.commits.log import SearchLog
 from triage.analysis.commits.signals import Outcomes, Times
 from triage.analysis.commits.state import SearchState, Stretch, search_state
@@ -52,9 +53,9 @@ class Search:
     scan: Scan | None  # of the releases, where the search began with them
     findings: list[Finding]
     release_changes: list[Change]  # those of the scan that were not followed to a commit
-    candidates: list[Stretch]  # where a change may lie that is not settled
+    unsettled: list[Stretch]  # where a change may lie that is not settled
     likely: list[Finding]  # slowdowns that the generated code has located, and that await their timing
-    slow: dict[str, str]  # for each commit that passes but is on a slowdown's bad side, a word for that
+    slow: dict[str, str]  # for each commit that passes but may be slower than the good end, a word for that
     awaits_bundle: bool
     is_unfinished: bool
     verdict: Verdict
@@ -63,6 +64,12 @@ class Search:
     def groups(self) -> list[list[Finding]]:
         """The findings that have the same suspects."""
         return by_suspects(self.findings)
+
+    @property
+    def candidates(self) -> list[Stretch]:
+        """What is unsettled, and not named as likely."""
+        named = {finding.change.suspects for finding in self.likely}
+        return [each for each in self.unsettled if tuple(each.suspects) not in named]
 
     def as_json(self) -> dict[str, Any]:
         own = self.verdict.changes_json()
@@ -81,7 +88,7 @@ class Search:
             "revisions": releases + own["revisions"],
             "changes": [each.as_json() for each in self.findings]
             + [each.as_json() for each in self.release_changes],
-            "candidates": [{"ends": list(each.ends), "suspects": each.suspects} for each in self.candidates],
+            "candidates": [{"ends": list(each.ends), "suspects": each.suspects} for each in self.unsettled],
             "likely": [each.as_json() for each in self.likely],
             "trials": [_trial_json(self.log, trial) for trial in self.log.trials],
             "overridden_pins": self.log.request.overridden_pins,
@@ -170,7 +177,7 @@ def read_search(log: SearchLog, scan: Scan | None = None, *, has_bundle: bool = 
         scan=scan,
         findings=findings,
         release_changes=release_changes,
-        candidates=candidates,
+        unsettled=candidates,
         likely=likely,
         slow=_slow_commits(log, proven, verdict.outcomes),
         awaits_bundle=awaits_bundle,
@@ -286,7 +293,7 @@ def _outcome(log: SearchLog, sha: str, followed: Outcomes | None) -> Result:
 def _slow_commits(
     log: SearchLog, proven: Sequence[Stretch], outcomes: Mapping[str, Result]
 ) -> dict[str, str]:
-    slow = {sha: "likely slower" for sha in outcomes if remarks.likely_slowdown(log, sha)}
+    slow = {sha: label.word for sha in outcomes if (label := label_of(log, sha))}
     for stretch in proven:
         if not isinstance(stretch.signal, Times):
             continue

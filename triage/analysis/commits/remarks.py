@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from triage.analysis.changes import Change, Unclear
-from triage.analysis.codegen import suspect_launch
+from triage.analysis.commits.ends import given_tools, moves_a_pin
 from triage.analysis.commits.log import SearchLog
 from triage.analysis.commits.signals import Outcomes
 from triage.analysis.commits.state import Stretch
@@ -116,24 +116,11 @@ def _on_trials(stretch: Stretch) -> Iterator[str]:
             yield f"Reverting {trial.commit[:10]} on {trial.base[:10]} takes the change away."
 
 
-def likely_slowdown(log: SearchLog, commit: str) -> str | None:
-    """Why a case may be slower under this commit than at the good end, for a commit that does not fail."""
-    for span in log.request.spans:
-        good = span.start if span.rising[0] else span.end
-        for row in log.rows:
-            old, new = (row.cells[sha].launch if sha in row.cells else None for sha in (good, commit))
-            suspicion = suspect_launch(old, new) if old and new else None
-            if suspicion and suspicion.kind == "regression" and suspicion.is_likely:
-                return suspicion.reason
-    return None
-
-
 def on_builds(log: SearchLog) -> Iterator[str]:
     """What qualifies the builds of the whole search."""
-    request = log.request
-    if request.overridden_pins:
-        replaced = " and ".join(f"the {pin} pin ({name})" for pin, name in request.overridden_pins.items())
-        yield f"The build settings override {replaced}, so every commit was built with the same."
+    tools = given_tools(log)
+    if tools and not any(moves_a_pin(log, span) for span in log.request.spans):  # else it is `unchecked`
+        yield f"Every commit was built with the same {tools}, whatever it pins."
     for tested in log.tested.values():
         if tested.origin == "release":
             yield f"{tested.commit[:10]} was not built: it was tested as the published {tested.release}."

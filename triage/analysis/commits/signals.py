@@ -14,11 +14,11 @@ from triage.analysis.changes import (
     failure_kind,
     find_changes,
 )
-from triage.analysis.codegen import suspect_launch
+from triage.analysis.codegen import HINT_FACTOR, suspect_launch
 from triage.analysis.commits.log import SearchLog
 from triage.analysis.ratios import Ratio
 from triage.analysis.search.brackets import Bracket, Reading, narrowest
-from triage.analysis.search.speeds import Speeds, Timings
+from triage.analysis.search.speeds import MAX_UNDECIDED, Speeds, Timings
 from triage.analysis.search.tallies import Tally, read_tallies, runs_to_confirm
 from triage.analysis.table import Cell, Row, Where, matching
 from triage.model.commits import Route
@@ -88,6 +88,14 @@ class Outcomes:
         """Of those commits that fail only in ways that are not followed."""
         hidden = (sha for sha in commits if all(r.outcome == "untestable" for r in self.judged(sha)))
         return [result for sha in hidden for result in self.results.get(sha, ()) if result.failed]
+
+    def fails_unlike(self, commit: str, others: Sequence[str]) -> bool:
+        """Whether it has a failure that counts, and that none of `others` has."""
+
+        def kinds(sha: str) -> set[tuple[str, str]]:
+            return {failure_kind(result) for result in self.judged(sha) if result.failed}
+
+        return bool(kinds(commit).difference(*map(kinds, others)))
 
     def read(self, route: Route) -> Reading:
         tallies = self._tallies(route)
@@ -226,14 +234,23 @@ class Resources:
             suspicion = suspect_launch(usable[low], usable[high])
             return suspicion.kind if suspicion and suspicion.is_likely else None
 
+        def is_small_step(low: int, high: int) -> bool:
+            suspicion = suspect_launch(usable[low], usable[high])
+            return suspicion is not None and suspicion.kind == wanted and suspicion.factor >= HINT_FACTOR
+
         if kind(0, route.last) != wanted:
             return Reading("opposite" if kind(0, route.last) else "same", unusable=unusable)
         brackets = narrowest(usable, lambda low, high: kind(low, high) == wanted)
-        undecided = [at for at in usable if any(b.low < at < b.high for b in brackets)]
-        return Reading("differ", brackets, unusable.union(undecided))
+        if any(bracket.low < at < bracket.high for bracket in brackets for at in usable):
+            brackets = narrowest(usable, is_small_step)  # it comes in steps, none of them likely by itself
+        undecided = {each: [at for at in usable if each.low < at < each.high] for each in brackets}
+        blurred = frozenset(each for each in brackets if len(undecided[each]) >= MAX_UNDECIDED)
+        return Reading("differ", brackets, unusable.union(*undecided.values()), blurred)
 
     def runs_to_confirm(self, route: Route, bracket: Bracket) -> dict[int, int] | None:
-        return {}
+        """A bracket that is not narrow shows no single step."""
+        inside = route.shas[bracket.low + 1 : bracket.high]
+        return None if any(sha in self.launches for sha in inside) else {}
 
     def within(self, route: Route) -> Signal:
         return self

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from triage.analysis.commits.cases import signals_of
 from triage.analysis.commits.log import SearchLog, merge_key, span_key
-from triage.analysis.commits.signals import MachineCode, Signal, Times
+from triage.analysis.commits.signals import MachineCode, Outcomes, Signal, Times
 from triage.analysis.commits.stand_ins import ends_to_build
 from triage.analysis.search.brackets import Bracket, Ends, Reading
 from triage.analysis.search.choice import is_exhausted
@@ -245,6 +245,10 @@ def _answer(log: SearchLog, stretch: Stretch, trial: Trial) -> Answer | SearchSt
         return SearchState(untested={trial.made: None})
     made, base = log.tested[trial.made], log.tested[trial.base]
     if not made.origin or made.patches != base.patches:  # a patch that no longer fits is a second change
+        return "unknown"
+    # A tree that nobody committed may fail only because it lacks what the suspect builds on.
+    signal = stretch.signal
+    if isinstance(signal, Outcomes) and signal.fails_unlike(trial.made, (trial.low, trial.high)):
         return "unknown"
     inner = _beside_base(stretch, trial)
     reading = inner.signal.read(inner.route)

@@ -335,6 +335,10 @@ def _sentence(search: LlvmSearch, change: Change) -> str:
             f"one of LLVM's {counted(len(suspects), 'commit')} from {suspects[0][:10]} to {suspects[-1][:10]}"
         )
         return f"It {verb} with {place}; untestable commits hide which."
+    row = search.log.row
+    majors = dict(zip(row.names, row.majors, strict=False))
+    if majors and majors[change.after] - majors[change.before] > 1:
+        return f"It {verb} between {change.before} and {change.after}; no release in between was judged."
     return f"It {verb} in {' or '.join(suspects)}."
 
 

@@ -17,7 +17,7 @@ _MAX_SESSIONS = 2  # for one pair
 _ROUNDS_TO_CALL_CONSTANT = 3
 _SMALLEST_STEP_PERCENT = 1.5
 _MOST_STEPS = 5  # a step counts if it is at least this part of the whole change
-_MAX_UNDECIDED = 3
+MAX_UNDECIDED = 3  # tests inside a bracket that fall on neither side
 _SMALLEST_VALUE = 1e-30  # stands in for 0, such as no spills
 
 Session = Mapping[str, Sequence[float]]
@@ -96,7 +96,7 @@ class Speeds:
         inside = [pair for pair in neighbours if any(bracket.holds(pair) for bracket in brackets)]
         to_time = tuple(p for p in inside if self._judge(*p, limit) == "unclear" and self._may_time(*p))
         undecided = {b: [at for at in usable if b.low < at < b.high] for b in brackets}
-        blurred = frozenset(b for b in brackets if len(undecided[b]) >= _MAX_UNDECIDED)
+        blurred = frozenset(b for b in brackets if len(undecided[b]) >= MAX_UNDECIDED)
         return Reading("differ", brackets, unusable.union(*undecided.values()), blurred, to_time)
 
     def _usable(self) -> dict[int, str]:

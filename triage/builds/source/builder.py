@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from triage.builds.source.sources import (
 )
 from triage.builds.source.step import BUILD_FAILED
 from triage.builds.source.stored import CommitBuild, add_tools, as_commit_build, built_at, read_record, store
-from triage.builds.source.work_trees import best_workspace
+from triage.builds.source.work_trees import best_workspace, cold_seconds
 from triage.builds.source.workspace import Workspace, project_folder
 from triage.cache import Cache
 from triage.config import Settings
@@ -112,6 +113,18 @@ class SourceBuilder:
             is_own = record.commit == commit or native == self._keys(sources)[1]
             return as_commit_build(entry, sources) if is_own else self._reuse(entry, sources, own)
 
+    def prebuilt(self, commit: str) -> Build | None:
+        """The wheel that `wheels` has for the commit, even if it has been built here since."""
+        if not self._prebuilt.find(commit):
+            return None
+        with self._sources(commit) as (sources, own):
+            made = self._take_prebuilt(sources, own)
+        return made.build if made else None
+
+    def cold_seconds(self) -> float:
+        """How long a build from nothing takes with these settings. 0 if that is not known."""
+        return cold_seconds(self._cache, self.recipe)
+
     def at_hand(self, commits: Iterable[str]) -> set[str]:
         """Those that were built with these settings, or that have a prebuilt wheel."""
         built = set()
@@ -141,6 +154,7 @@ class SourceBuilder:
         def fill(folder: Path) -> None:
             offer.fetch(folder / offer.filename)
             store(folder / offer.filename, plain, "prebuilt")
+            self._prebuilt.require_package(offer, plain.files, folder / "site")
 
         try:
             return as_commit_build(
@@ -196,33 +210,33 @@ class SourceBuilder:
         self._progress.note(f"Building {sources.commit[:10]}; the log is {log}")
         parent = self._repository.find(f"{sources.commit}^")
         with best_workspace(self._cache, self.recipe, sources, parent) as workspace:
-            seconds, error = self._executor.together(lambda: self._compile(workspace, sources, log))
+            error = self._executor.together(lambda: self._compile(workspace, sources, log))
             if error:
                 raise self._failure(error, key, log)
             wheel = _the_wheel(workspace.output, log)
-            cpu_seconds = workspace.take_cpu_seconds()
-            store(wheel.replace(entry / wheel.name), sources, "source", seconds, cpu_seconds)
+            store(wheel.replace(entry / wheel.name), sources, "source", workspace.close_account())
             add_tools(entry, {**os.environ, **self.recipe.env})
 
-    def _compile(self, workspace: Workspace, sources: Sources, log: Path) -> tuple[float, BuildError | None]:
+    def _compile(self, workspace: Workspace, sources: Sources, log: Path) -> BuildError | None:
         was_cut_short = workspace.under_way.exists()
-        seconds, error, kept = self._attempt(workspace, sources, log, from_scratch=False)
+        error, kept = self._attempt(workspace, sources, log, from_scratch=False)
         if error and kept and was_cut_short and error.cause in ("link", "unknown"):  # a half-written object?
-            seconds, error, _ = self._attempt(workspace, sources, log, from_scratch=True)
-        return seconds, error
+            error, _ = self._attempt(workspace, sources, log, from_scratch=True)
+        return error
 
     def _attempt(
         self, workspace: Workspace, sources: Sources, log: Path, *, from_scratch: bool
-    ) -> tuple[float, BuildError | None, bool]:
+    ) -> tuple[BuildError | None, bool]:
         workspace.under_way.touch()
         try:
             kept = workspace.check_out(self._repository, sources.commit, from_scratch=from_scratch)
         except GitError as refusal:
-            return 0, BuildError(str(refusal), "disk" if "No space" in str(refusal) else "machine"), False
+            return BuildError(str(refusal), "disk" if "No space" in str(refusal) else "machine"), False
         log.write_bytes(b"")
         cores, memory = self._executor.build_cores, self._executor.build_memory(self.recipe.table.builders)
         parallel = parallelism(cores, memory, optimize=self.recipe.optimize)
         variables = {**os.environ, **self.recipe.env}
+        started = time.monotonic()
         try:
             with shared_downloads(
                 self._cache, workspace.tree, workspace.home, variables, workspace.compiling
@@ -232,7 +246,7 @@ class SourceBuilder:
                     workspace.compiling.touch()
         finally:
             workspace.job.unlink(missing_ok=True)
-            workspace.count_cpu_seconds()
+            workspace.count_attempt(time.monotonic() - started)
             hide_in_log(log)
         error = None
         if done.exceeded:
@@ -246,7 +260,7 @@ class SourceBuilder:
                 error = BuildError(error.line, "machine")
         if not error or error.cause in ("code", "link", "unknown"):
             workspace.under_way.unlink()
-        return done.seconds, error, kept
+        return error, kept
 
     def _failure(self, error: BuildError, key: str, log: Path) -> Exception:
         if error.cause == "disk":

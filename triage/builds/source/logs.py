@@ -21,8 +21,10 @@ _MACHINE = re.compile(
 )
 _COMPILER = re.compile(r"^\S+?:\d+(:\d+)?: (fatal )?error: ")
 # A file of the tree was rejected. A fatal error is mostly a missing header, which may be the machine's.
+# One that TableGen writes may only have come late, since some targets do not declare that they need it.
 _CODE = re.compile(
-    r"^(?!/|\S*\.triton/)\S+?:\d+(:\d+)?: (error: |fatal error: (?!'?(mlir|llvm)/)\S*([Tt]riton|Dialect/))"
+    r"^(?!/|\S*\.triton/)\S+?:\d+(:\d+)?: "
+    r"(error: |fatal error: (?!'?(mlir|llvm)/|\S*\.inc\b)\S*([Tt]riton|Dialect/))"
     r"|^Cannot find source file:"
 )
 _LINK = re.compile(r"undefined (reference to|(hidden )?symbol:)|duplicate symbol:|multiple definition of")

@@ -12,9 +12,10 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from triage.builds.index import Index
 from triage.builds.python import inspect_python
 from triage.builds.source.recipe import Recipe
+from triage.builds.source.sources import Listing
 from triage.cache import Cache
 from triage.config import Settings
-from triage.errors import TriageError
+from triage.errors import TriageError, Untestable
 from triage.files import digest
 from triage.progress import Progress
 
@@ -37,6 +38,12 @@ class CommitWheels:
     def find(self, commit: str) -> PrebuiltWheel | None:
         offers = self._by_start.get(commit[:_SHORTEST_SHA], ())
         return next((offer for sha, offer in offers if commit.startswith(sha)), None)
+
+    def require_package(self, offer: PrebuiltWheel, files: Listing, site: Path) -> None:
+        """A commit also gives wheels such as triton_kernels. Under one, the installed Triton would run."""
+        package = f"{self._settings.distribution.replace('-', '_')}/__init__.py"
+        if any(f"/{path}".endswith(f"/{package}") for path in files) and not (site / package).exists():
+            raise Untestable(f"{offer.filename} has no {package}")
 
     @functools.cached_property
     def _by_start(self) -> dict[str, list[tuple[str, PrebuiltWheel]]]:

@@ -24,7 +24,6 @@ class Record(BaseModel):
     origin: Literal["source", "prebuilt"]
     files: dict[str, str]
     members: dict[str, str]
-    seconds: float = 0
     cpu_seconds: float = 0
 
 
@@ -34,16 +33,11 @@ class CommitBuild:
     origin: Literal["source", "prebuilt", "reused"]
     native: str  # equal for builds that share one native library
     patches: tuple[str, ...]
-    seconds: float = 0  # of the build, whenever it ran
-    cpu_seconds: float = 0
+    cpu_seconds: float = 0  # of the build, whenever it ran
 
 
 def store(
-    wheel: Path,
-    sources: Sources,
-    origin: Literal["source", "prebuilt"],
-    seconds: float = 0,
-    cpu_seconds: float = 0,
+    wheel: Path, sources: Sources, origin: Literal["source", "prebuilt"], cpu_seconds: float = 0
 ) -> None:
     """Complete the entry in which `wheel` lies."""
     site = wheel.with_name("site")
@@ -53,7 +47,6 @@ def store(
         origin=origin,
         files=dict(sources.files),
         members=member_names(site, len(sources.tree)),
-        seconds=seconds,
         cpu_seconds=cpu_seconds,
     )
     wheel.with_name(_RECORD).write_text(json.dumps(record.model_dump()))
@@ -81,4 +74,4 @@ def as_commit_build(entry: Path, sources: Sources) -> CommitBuild:
     record = read_record(entry)
     build = Build(sources.commit, digest(entry.name), entry / "site")
     patches = sources.patches if record.origin == "source" else ()
-    return CommitBuild(build, record.origin, entry.name, patches, record.seconds, record.cpu_seconds)
+    return CommitBuild(build, record.origin, entry.name, patches, record.cpu_seconds)

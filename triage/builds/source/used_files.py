@@ -60,8 +60,15 @@ def _named_files(text: str, beside: Path | None, variables: Mapping[str, str]) -
         # A script finds its neighbours in many ways, such as "$here/x" and "$(dirname "$0")/x".
         tail = re.sub(r"^(\$[^/]*)?/", "", word)
         for path in (Path(word), *(folder / tail for folder in folders)):
-            if path.is_absolute() and os.path.isfile(path):  # noqa: PTH113
-                yield path
+            if path.is_absolute():
+                yield from filter(os.path.isfile, _matches(path))
+
+
+def _matches(path: Path) -> list[Path]:
+    """A name such as `*.patch` stands for the files that it matches. A bare `*` is no more than a folder."""
+    if "*" in path.name and path.name.strip("*") and "**" not in path.name:
+        return sorted(path.parent.glob(path.name))
+    return [path]
 
 
 def _state(path: Path) -> str:

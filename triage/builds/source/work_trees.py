@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from triage.builds.source.recipe import Recipe
 from triage.builds.source.sources import Sources
-from triage.builds.source.workspace import Workspace
+from triage.builds.source.workspace import Workspace, read_account
 from triage.cache import Cache
 from triage.files import write_atomic
 from triage.history.areas import rebuild_share
@@ -48,13 +48,26 @@ def best_workspace(cache: Cache, recipe: Recipe, sources: Sources, parent: str |
             return
 
 
+def cold_seconds(cache: Cache, recipe: Recipe) -> float:
+    """Of the longest build in any of the recipe's trees. A commit's own record may be that of a relink."""
+    return max((read_account(folder).longest for folder in _folders(cache, recipe).values()), default=0)
+
+
+def _folders(cache: Cache, recipe: Recipe) -> dict[int, Path]:
+    folders = {}
+    for key in cache.keys(_AREA):
+        name, _, number = key.rpartition("-")
+        if name == recipe.tree_key:
+            folders[int(number)] = cache.root / _AREA / key
+    return folders
+
+
 def _by_preference(cache: Cache, recipe: Recipe, wanted: _Held) -> Iterator[tuple[int, bool]]:
     """The numbers of the trees, without end. One that builds another child of the parent is waited for."""
     trees = {}
-    for key in cache.keys(_AREA):
-        name, _, suffix = key.rpartition("-")
-        if name == recipe.tree_key and (held := _read(cache.root / _AREA / key)):
-            trees[int(suffix)] = held
+    for number, folder in _folders(cache, recipe).items():
+        if held := _read(folder):
+            trees[number] = held
     costs = {number: _cost(held, wanted) for number, held in trees.items()}
     for number in sorted(trees, key=costs.__getitem__):
         share, _ = costs[number]

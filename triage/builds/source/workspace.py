@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from pydantic import BaseModel
+
 from triage.builds.source.downloads import offline_variables, renew_llvm_address
 from triage.builds.source.recipe import USERS_BUILD_FOLDER, Recipe
 from triage.builds.source.scope import Parallelism
@@ -32,6 +34,22 @@ _CCACHE_WITH_HEADER = {
     "CCACHE_DEPEND": "1",
 }
 _CMAKE_DEPTHS = ("*", "*/*", "*/*/*", "*/*/*/*")
+_ACCOUNT = "account.json"
+
+
+class Account(BaseModel):
+    """What a work tree's builds have cost."""
+
+    seconds: float = 0  # since its last wheel
+    cpu_seconds: float = 0
+    longest: float = 0  # the seconds of any one wheel. Its first was built from nothing.
+
+
+def read_account(folder: Path) -> Account:
+    try:
+        return Account.model_validate_json((folder / _ACCOUNT).read_bytes())
+    except (OSError, ValueError):
+        return Account()
 
 
 @dataclass(frozen=True)
@@ -114,16 +132,19 @@ class Workspace:
         arguments = [sys.executable, "-m", "triage.builds.source.step", str(self.job)]
         return Command(arguments, cwd=self.folder, timeout=table.timeout, log=log, is_build=True)
 
-    def count_cpu_seconds(self) -> None:
-        """Add those of the attempt that has just ended, well or not."""
-        spent = _read(self.folder / CPU_FILE), _read(self.output / CPU_FILE)
-        write_atomic(self.folder / CPU_FILE, str(sum(float(seconds or 0) for seconds in spent)))
+    def count_attempt(self, seconds: float) -> None:
+        """Add the cost of the one that has just ended, well or not."""
+        account = read_account(self.folder)
+        account.seconds += seconds
+        account.cpu_seconds += float(_read(self.output / CPU_FILE) or 0)
+        write_atomic(self.folder / _ACCOUNT, account.model_dump_json())
 
-    def take_cpu_seconds(self) -> float:
-        """Since the last wheel. Failed attempts count, because this build went on from their objects."""
-        seconds = float(_read(self.folder / CPU_FILE))
-        (self.folder / CPU_FILE).unlink()
-        return seconds
+    def close_account(self) -> float:
+        """The CPU seconds of the wheel just made. Failed attempts count: it went on from their objects."""
+        account = read_account(self.folder)
+        fresh = Account(longest=max(account.longest, account.seconds))
+        write_atomic(self.folder / _ACCOUNT, fresh.model_dump_json())
+        return account.cpu_seconds
 
     def _cmake_folders(self) -> list[str]:
         """Each loses its CMakeCache.txt, which would keep an earlier commit's LLVM and options."""

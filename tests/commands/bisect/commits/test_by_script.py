@@ -72,7 +72,7 @@ def test_finds_the_commit_and_tells_its_story_leaving_a_dirty_checkout_alone(cli
     assert snapshot(repo.path) == before
 
     report = Path(ran.json["report"]).read_text()
-    assert "override the llvm pin (LLVM_SYSPATH)" in report and "from `aaaa` to `bbbb`" in report
+    assert report.count("LLVM_SYSPATH") == 1 and "from `aaaa` to `bbbb`" in report
     assert "@someone" not in report and "<b>" not in report
     assert cli("report", ran.json["run"], "--json").json["changes"] == ran.json["changes"]
     again = bisect("v1.0.0", "v1.1.0")

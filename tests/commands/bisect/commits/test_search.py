@@ -74,6 +74,12 @@ class Builder:
     def at_hand(self, _):
         return set()
 
+    def prebuilt(self, _):
+        return None
+
+    def cold_seconds(self):
+        return 0
+
 
 def failure(files):
     return "NameError" if "other" in files else "wrong" if any(f.startswith("bug") for f in files) else None
@@ -86,7 +92,11 @@ def repo(tmp_path):
 
 @pytest.fixture
 def bisect(repo, tmp_path, monkeypatch):
-    def search(good, bad="main", *, fix=False, fails=failure, prints=None, match=None, repeat=1, **more):
+    def search(
+        good, bad="main", *, fix=False, fails=failure, prints=None, match=None, repeat=1, builder=None, **more
+    ):
+        """With a `builder` of its own, the run of the last call goes on."""
+
         def run_script(env, variant, command):
             files = repo.files(variant.build.revision)
             result = failed("fail", line, "") if (line := fails(files)) else Result()
@@ -105,8 +115,8 @@ def bisect(repo, tmp_path, monkeypatch):
         spec = ProbeSpec(typed=["--", "check"], target="cuda:90", environment=environment, **limits)
         spans = [span_between(repository, good, bad, fix=fix)]
         request = CommitRequest(spec=spec, repo="", spans=spans, typed=[], recipe="", **more)
-        with start_run(cache, KIND, request, fresh=True) as run:
-            CommitSearch(env, run, repository, Builder(repo), SearchOptions()).run()
+        with start_run(cache, KIND, request, fresh=not builder) as run:
+            CommitSearch(env, run, repository, builder or Builder(repo), SearchOptions()).run()
         cache.close()
         found = load_search(run)
         return found.verdict.as_json() | found.as_json()
@@ -306,6 +316,30 @@ def test_a_suspect_that_acts_only_with_another_commit_or_beside_one_is_not_blame
     assert blamed(answer) == [("regression", [earlier])] and not answer["changes"][0]["cured_by_revert"]
 
 
+def test_an_application_that_fails_in_its_own_way_confirms_nothing(repo, bisect):
+    repo.add("helper")
+    middle = suspect(repo, {"middle": ""})
+    later = repo.add("after")
+
+    def fails(files):
+        if "middle" in files and "helper" not in files:
+            return "NameError"
+        return {"middle", "after"} <= files and "wrong"
+
+    answer = bisect(repo.first, fails=fails, any_failure=True)
+    assert moves(answer)[:2] == [(middle, "revert", False), (middle, "apply", False)]
+    assert blamed(answer) == [("regression", [later])]
+
+
+def test_a_suspect_that_was_harmless_until_its_guard_was_reverted_is_not_blamed(repo, bisect):
+    guard = repo.add("guard")
+    middle = suspect(repo, {"middle": ""})
+    repo.git("revert", "--no-edit", guard)
+    answer = bisect(repo.first, fails=lambda files: "middle" in files and "guard" not in files and "wrong")
+    assert blamed(answer) == [("regression", [repo.sha()])]
+    assert f"Reverting {middle[:10]}" in remarks(answer)
+
+
 def test_a_fix_is_tried_in_place_too(repo, bisect):
     bad = repo.add("bug")
     fix = suspect(repo, {"bug": None})
@@ -324,6 +358,23 @@ def test_a_suspect_that_conflicts_is_found_by_halving(repo, bisect):
     answer = bisect(repo.first)
     assert moves(answer)[:2] == [(culprit, "revert", True), (culprit, "apply", True)]
     assert blamed(answer) == [("regression", [culprit])] and answer["changes"][0]["proof"] == "neighbours"
+
+
+class Reusing(Builder):
+    def make(self, commit, exact=False, **_):
+        origin = "reused" if self.recipe.table.reuse_native and not exact else "source"
+        return CommitBuild(Build(commit, commit, Path()), origin, origin, ())
+
+    def find(self, commit, native):
+        return CommitBuild(Build(commit, commit, Path()), native, native, ())
+
+
+def test_a_run_that_goes_on_without_reuse_builds_what_it_had_not(repo, bisect):
+    builder = Reusing(repo)
+    repo.add(), repo.add("bug")
+    assert bisect(repo.first, builder=builder)["revisions"][0]["build"] == "reused"
+    builder.recipe.table = BuildTable(reuse_native=False)
+    assert {each["build"] for each in bisect(repo.first, builder=builder)["revisions"]} == {"source"}
 
 
 def test_a_flaky_script(repo, bisect):

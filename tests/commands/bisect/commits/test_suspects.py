@@ -145,3 +145,15 @@ def test_pytorchs_nightly_index_has_wheels_under_two_names(index, repo, bisect, 
     answer = bisect(repo.first, "HEAD", "--wheels", "pytorch-nightly")
     assert (answer["changes"][0]["suspects"], answer["builds"]) == ([culprit], 0)
     assert set(origins(answer).values()) == {"prebuilt"}
+
+
+def test_builds_that_lack_the_failure_of_the_published_wheel_are_no_all_clear(index, repo, bisect):
+    """As when it comes with an LLVM that the settings replace. The second call finds both ends built."""
+    repo.filler()
+    publish(index, repo, "3.2.0", 200)
+    for builds in (2, 0):
+        answer = bisect(repo.first, "v3.2.0")
+        assert (answer["status"], answer["changes"], answer["builds"]) == ("inconclusive", [], builds)
+        assert (
+            "ready-made wheel of v3.2.0 (pass to fail: AssertionError: it is too large)" in answer["summary"]
+        )

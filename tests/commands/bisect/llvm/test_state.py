@@ -94,6 +94,12 @@ def test_given_binaries_show_where_it_breaks_and_where_it_recovers():
     assert read.verdict.headline.startswith("It breaks in llvm1. It recovers in llvm2. Judged from generated")
 
 
+def test_a_break_is_not_laid_on_a_release_whose_predecessor_was_not_given():
+    search = Search([FINE, SPILLING], commits=False)
+    search.row = search.row.model_copy(update={"majors": [18, 22]})
+    assert search.run().verdict.headline.startswith("It breaks between llvm0 and llvm1")
+
+
 @pytest.mark.parametrize(
     ("own_majors", "changes"),
     [((21, 22), [("regression", "llvm1")]), ((22, 23), []), ((18, 19), [])],

@@ -1,5 +1,6 @@
 """Finds the published release that can take the place of a span's end, so that the end is not built."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,29 +31,39 @@ class PublishedEnds:
 
     def find(self, commit: str) -> PublishedEnd | None:
         """The end's own release; or, for the good end of a search for a regression, the nearest one."""
-        if self._log.request.metric:  # a number may depend on how the wheel was built
+        build = self.own(commit)
+        if build:
+            return PublishedEnd(build, "release")
+        spans = self._spans_of(commit)
+        if len(spans) != 1 or not self._may_stand_in(spans[0], commit):
             return None
-        spans = [span for span in self._log.request.spans if commit in (span.start, span.end)]
         try:
-            tags = self._published_tags(commit)
-            for version, tagged in tags.items():
-                if tagged == commit and (build := self._own_build(version, commit, spans)):
-                    return PublishedEnd(build, "release")
-            if len(spans) == 1 and self._may_stand_in(spans[0], commit):
-                version_near = self._nearest(tags, spans[0])
-                return PublishedEnd(self.get(str(version_near)), "stand-in") if version_near else None
+            version = self._nearest(self._published_tags(commit), spans[0])
+            return PublishedEnd(self.get(str(version)), "stand-in") if version else None
         except TriageError:  # no index, or no wheel: the end is built
             return None
+
+    def own(self, commit: str) -> Build | None:
+        """The release that was built from this end."""
+        if commit not in release_tags(self._repository).values():
+            return None
+        with contextlib.suppress(TriageError):
+            for version, tagged in self._published_tags(commit).items():
+                if tagged == commit and (build := self._own_build(version, commit)):
+                    return build
         return None
 
     def get(self, release: str) -> Build:
         """Raises `Untestable` if it can no longer be had."""
         return self._env.prebuilt.get(release)
 
+    def _spans_of(self, end: str) -> list[Span]:
+        return [span for span in self._log.request.spans if end in (span.start, span.end)]
+
     def _published_tags(self, commit: str) -> dict[Version, str]:
         """The commit of each tag that is named like a release with a wheel for this Python."""
         tags = release_tags(self._repository)
-        if not tags:
+        if not tags or self._log.request.metric:  # a number may depend on how the wheel was built
             return {}
         package = f"/{self._env.settings.distribution.replace('-', '_')}/__init__.py"
         paths = self._repository.git("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit).split("\0")
@@ -61,10 +72,10 @@ class PublishedEnds:
         releases = self._env.prebuilt.releases
         return {each: tags[each] for each in releases.versions() if each in tags and releases.has_wheel(each)}
 
-    def _own_build(self, version: Version, commit: str, spans: list[Span]) -> Build | None:
+    def _own_build(self, version: Version, commit: str) -> Build | None:
         """A fork's tag may bear a release's name on other code."""
         build = self.get(str(version))
-        is_named = any(as_version(name) == version for span in spans for name in span.names)
+        is_named = any(as_version(name) == version for span in self._spans_of(commit) for name in span.names)
         return build if is_named or is_built_from(build, self._repository, commit) else None
 
     def _may_stand_in(self, span: Span, commit: str) -> bool:

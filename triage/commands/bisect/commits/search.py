@@ -28,7 +28,7 @@ from triage.measure.environment import Environment
 from triage.measure.journal import Journal
 from triage.measure.method import replays_here
 from triage.measure.replay import time_here
-from triage.model.commits import Route
+from triage.model.commits import Route, Span
 from triage.process import in_parallel
 from triage.runs import Run
 from triage.wording import counted
@@ -66,6 +66,8 @@ class CommitSearch:
             self._tester.refresh()
             while self._advance(state := search_state(journal)):
                 pass
+        for span in journal.request.spans:
+            self._tester.try_wheels(span, is_wanted=_shows_no_change(state, span))
         read_commit_info(journal, self._repository, self._env.cache, state)
         if state.untimed:
             journal.add_bundle()
@@ -138,6 +140,8 @@ class CommitSearch:
         step = stretch.route.steps[position - 1]
         if step.is_merge or step.moves_pin or step.twin or step.commit != stretch.route.shas[position]:
             return False
+        if move == "apply" and _rests_on_what_is_undone(stretch, position):
+            return False
         self._trials.make(move, step.commit, *stretch.ends)
         return True
 
@@ -177,9 +181,8 @@ class CommitSearch:
         low, high = stretch.bracket
         expected = cost_model.tests_left(stretch.bracket)
         tests = math.ceil(expected)
-        cold = max((tested.seconds for tested in self._journal.tested.values()), default=0)
         cost = cost_model.cost_left(stretch.bracket) * expected / math.log2(high - low)
-        seconds = cold * cost / math.log2(self._builders + 1)
+        seconds = self._builder.cold_seconds() * cost / math.log2(self._builders + 1)
         time = f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
         building = f" and {time} of building" if seconds >= 1 else ""
         ends = "..".join(sha[:10] for sha in stretch.ends)
@@ -233,9 +236,23 @@ class CommitSearch:
         return steered(_cost_model(stretch.route, factors, exact=exact), stretch.bracket, stretch.tried)
 
 
+def _shows_no_change(state: SearchState, span: Span) -> bool:
+    readings = {ends for each, _, ends in state.ends if each is span}
+    return bool(readings) and readings.isdisjoint(("differ", "unmeasured", "unclear"))
+
+
 def _cost_model(route: Route, factors: Mapping[str, float], *, exact: bool) -> CostModel:
     weights = [step.weight * factors.get(step.commit, 1) for step in route.steps]
     return CostModel([0, *weights], [0, *(max(step.rebuild, 0.001 * exact) for step in route.steps)])
+
+
+def _rests_on_what_is_undone(stretch: Stretch, position: int) -> bool:
+    """Whether the suspect follows a commit that is reverted after it.
+
+    Both ends lack that commit. So both trials would confirm a suspect that is harmless until the revert.
+    """
+    earlier = stretch.route.steps[stretch.bracket.low : position - 1]
+    return any(step.twin and step.twin > position for step in earlier)
 
 
 def _guide(stretch: Stretch) -> Resources | None:

@@ -1,6 +1,7 @@
 """Builds a commit and probes it."""
 
-from triage.analysis.commits.remarks import likely_slowdown
+from triage.analysis.commits.labels import progress_label
+from triage.analysis.commits.wheels import wheel_of
 from triage.analysis.live import with_live
 from triage.analysis.table import overall
 from triage.builds.source.builder import SourceBuilder, Unbuildable
@@ -11,7 +12,8 @@ from triage.history.repository import Repository
 from triage.measure import observe, timing
 from triage.measure.environment import Environment
 from triage.measure.journal import Journal
-from triage.model.commits import Tested
+from triage.model.commits import Span, Tested
+from triage.model.observations import Observation
 from triage.model.results import Result
 from triage.model.variants import Build, Variant
 
@@ -67,8 +69,7 @@ class Tester:
         return self._repository.commits([commit], files=False)[0].title
 
     def _shown(self, commit: str, result: Result) -> str:
-        slowdown = likely_slowdown(self._journal, commit) if result.passed else None
-        return f"likely slower ({slowdown})" if slowdown else result.shown
+        return progress_label(self._journal, commit) if result.passed else result.shown
 
     def _test_by_release(self, tested: Tested) -> bool:
         """An end is first tried as a published wheel, unless it has a wheel of its own."""
@@ -83,8 +84,25 @@ class Tester:
         build = published.build
         facts = {"origin": published.origin, "release": build.revision, "build": build.key}
         result = self._probe(tested.model_copy(update=facts), build)
-        self._env.progress.note(f"{commit[:10]}, by the published {build.revision}: {result.shown}")
+        shown = self._shown(commit, result)
+        self._env.progress.note(f"{commit[:10]}, by the published {build.revision}: {shown}")
         return True
+
+    def try_wheels(self, span: Span, *, is_wanted: bool) -> None:
+        """Probe the ready-made wheel of each end that was built here. Earlier probes go in any case."""
+        journal = self._journal
+        for commit in (span.start, span.end):
+            name = wheel_of(commit)
+            if journal.observed.pop(name, None):
+                journal.run.remove(observe.KIND, name)
+            build = self._ready_made(commit) if is_wanted else None
+            if build:
+                journal.observed[name] = self._observe(Variant(name=name, build=build))
+
+    def _ready_made(self, commit: str) -> Build | None:
+        if self._journal.tested[commit].origin not in ("source", "reused"):
+            return None
+        return self._builder.prebuilt(commit) or self._published.own(commit)
 
     def refresh(self) -> None:
         """Probe each commit again, since what the subject reads may have changed. It builds nothing."""
@@ -92,7 +110,10 @@ class Tester:
         for tested in list(journal.tested.values()):
             if not tested.origin:
                 continue
-            if tested.release:
+            is_borrowed = tested.release or tested.origin == "reused"
+            if is_borrowed and not self._builder.recipe.table.reuse_native:  # it may have been set since
+                journal.forget(tested.commit)
+            elif tested.release:
                 self._refresh_release(tested, tested.release)
             elif made := self._builder.find(tested.commit, tested.native):
                 self._probe(_with_build(tested, made), made.build)
@@ -121,10 +142,14 @@ class Tester:
         made = made or self._builder.make(commit, exact=tested.origin == "source", may_reuse=True)
         return Variant(name=commit, build=made.build)
 
+    def _observe(self, variant: Variant) -> Observation:
+        journal = self._journal
+        return observe.observe(self._env, journal.run, journal.spec, variant, journal.request.metric)
+
     def _probe(self, tested: Tested, build: Build) -> Result:
         env, journal, spec = self._env, self._journal, self._journal.spec
         variant = Variant(name=tested.commit, build=build)
-        observed = observe.observe(env, journal.run, spec, variant, journal.request.metric)
+        observed = self._observe(variant)
         # Where a recording does not do, only running the kernel shows its cases.
         if (
             spec.subject
@@ -153,7 +178,6 @@ def _with_build(tested: Tested, made: CommitBuild) -> Tested:
         "build": made.build.key,
         "native": made.native,
         "patches": list(made.patches),
-        "seconds": made.seconds,
         "cpu_seconds": made.cpu_seconds,
     }
     return tested.model_copy(update=facts)
