@@ -23,3 +23,8 @@ def listed(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
 def cut(text: str, width: int, mark: str = "…") -> str:
     """At most `width` characters, of which the last are `mark` if it was longer."""
     return text if len(text) <= width else text[: width - len(mark)] + mark
+
+
+def short_revision(name: str) -> str:
+    """A whole sha is cut to ten digits. Any other name stays."""
+    return name[:10] if len(name) == 40 and name.isalnum() else name

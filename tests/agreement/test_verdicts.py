@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.specs import probe_spec
 from triage.analysis.commits.findings import read_search
 from triage.analysis.commits.log import SearchLog, span_key
 from triage.analysis.scan import read_scan
@@ -21,7 +22,7 @@ from triage.model.devices import Device
 from triage.model.kernels import Binary, Launch, Recording, Tuning
 from triage.model.observations import Observation, Results, Sampled
 from triage.model.results import Result
-from triage.model.spec import EnvironmentInfo, Metric, ProbeSpec, ScanRequest
+from triage.model.spec import Metric, ScanRequest
 from triage.model.studies import Study
 from triage.model.subjects import Subject
 from triage.model.timings import Timing
@@ -47,15 +48,7 @@ class Seen:
 
     @property
     def spec(self):
-        return ProbeSpec(
-            subject=SUBJECT,
-            typed=["--kernel", "k.py"],
-            target="cuda:90",
-            threshold=self.threshold,
-            budget=1,
-            timeout=1,
-            environment=EnvironmentInfo(python="python", python_version="3"),
-        )
+        return probe_spec(subject=SUBJECT, threshold=self.threshold)
 
     def samples(self, name):
         ratios = [ratio for ratio in self.ratios for _ in range(2)] * 16

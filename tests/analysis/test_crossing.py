@@ -4,14 +4,13 @@ import dataclasses
 
 import pytest
 
+from tests.specs import probe_spec, script_subject
 from triage.analysis.crossing import STEP, read_crossing
 from triage.model.costs import Cost
 from triage.model.crossings import CrossRequest, Stack
 from triage.model.kernels import Binary, Launch, Recording
 from triage.model.observations import Observation, Results
 from triage.model.results import Result, untestable
-from triage.model.spec import EnvironmentInfo, ProbeSpec
-from triage.model.subjects import Subject
 from triage.model.timings import Timing
 
 OLD = Stack(python="old", torch="torch 1", triton="3.6.0", triton_name="Triton 3.6.0")
@@ -27,15 +26,7 @@ def launch(number, microseconds, is_complete):
 
 def cross(*corners, is_complete=True, results=()):
     """Each corner is the times of its kernels, an error, or None if it cannot be tested."""
-    spec = ProbeSpec(
-        subject=Subject(name="model.py", path="model.py", content="", kind="script", has_references=False),
-        typed=[],
-        target="cuda:90",
-        threshold=5,
-        budget=1,
-        timeout=1,
-        environment=EnvironmentInfo(python="new", python_version="3.11"),
-    )
+    spec = probe_spec(subject=script_subject("model.py"))
     names = [torch.beside(triton) for torch in (OLD, NEW) for triton in (OLD, NEW)]
     seen = []
     for name, times in zip(names, corners, strict=True):

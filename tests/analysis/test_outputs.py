@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.specs import probe_spec, script_subject
 from triage.analysis.cause.judging import Judge
 from triage.analysis.scan import read_scan
 from triage.commands.verify.judge import BeforeAfter
@@ -12,9 +13,8 @@ from triage.model.devices import Device
 from triage.model.kernels import Binary, Gap, Launch, Recording
 from triage.model.observations import Checked, Observation, Results
 from triage.model.results import Result, untestable
-from triage.model.spec import EnvironmentInfo, ProbeSpec, ScanRequest
+from triage.model.spec import ScanRequest
 from triage.model.studies import Study
-from triage.model.subjects import Subject
 from triage.model.timings import OutputChange, Timing
 from triage.runs import validated
 
@@ -35,16 +35,7 @@ def timing(results=None, **facts):
 
 
 def observed(timed, names):
-    spec = ProbeSpec(
-        subject=Subject(kind="script", name="s.py", path="s.py", content="", has_references=False),
-        typed=[],
-        target="cuda:90",
-        threshold=5,
-        budget=1,
-        timeout=1,
-        exact=timed.exact,
-        environment=EnvironmentInfo(python="python", python_version="3"),
-    )
+    spec = probe_spec(subject=script_subject("s.py"), exact=timed.exact)
     seen = [
         Observation(variant=n, recording=Recording(result=Result(), launches=[LAUNCHES[n]])) for n in names
     ]

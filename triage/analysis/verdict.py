@@ -32,9 +32,7 @@ class Verdict:
     bit_changes: Sequence[Change] = ()  # of outputs, within the tolerance; no status depends on them
     unchecked: Sequence[Unchecked] = ()
     failures: Sequence[Result] = ()  # findings in themselves, even if no other variant passes
-    has_other_answer: bool = (
-        False  # the run shows what was asked for, such as a table, if a timing is unclear
-    )
+    has_other_answer: bool = False  # the run shows what was asked for, such as a table, whatever is unclear
     warnings: Sequence[Warned] = ()  # that Triton gave; no status depends on them
     headline: str = ""
     notes: Sequence[str] = ()

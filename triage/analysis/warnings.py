@@ -6,8 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from triage.model.results import TritonWarning
-
-_SHA_LENGTH, _SHORT_SHA = 40, 10
+from triage.wording import listed, short_revision
 
 
 @dataclass(frozen=True)
@@ -20,9 +19,7 @@ class Warned:
     @property
     def short_revisions(self) -> str:
         names = dict.fromkeys(revision for revision, _ in self.given)
-        return ", ".join(
-            name[:_SHORT_SHA] if len(name) == _SHA_LENGTH and name.isalnum() else name for name in names
-        )
+        return ", ".join(map(short_revision, names))
 
     @property
     def places(self) -> list[str]:
@@ -35,8 +32,7 @@ class Warned:
 
     @property
     def short_places(self) -> str:
-        first, more = self.places[:1], len(self.places) - 1
-        return f"{first[0]} and {more} more" if more > 0 else "".join(first)
+        return listed(self.places, 1)
 
     def as_json(self) -> list[dict[str, Any]]:
         return [{"revision": revision, **vars(warning)} for revision, warning in self.given]

@@ -10,8 +10,6 @@ from triage.model.results import ApiFault, Place, Result
 
 _QUOTED = 40  # characters: a signature may be cut short
 
-"""A file and a line."""
-
 
 def with_api_fault(result: Result, places: Iterable[Place], triton: Path) -> Result:
     """`places` are where it may have failed, the likeliest first. `triton` is the folder of the package."""

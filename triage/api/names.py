@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from triage.api.sources import Function, Source, Sources
+from triage.api.sources import CUSTOMARY_NAMES, Function, Source, Sources
 
 Kind = Literal["module", "function", "class", "instance", "value", "missing"]
 
 _NEVER_READ = {*sys.stdlib_module_names, "torch", "jax", "numpy", "scipy"}
-# Large projects import Triton through a module of their own, which may not be at hand.
-_CUSTOMARY = {"triton": "triton", "tl": "triton.language"}
 _EMPTY_BASES = ("object", "ABC", "Generic", "Protocol")
 
 
@@ -90,8 +88,8 @@ class Names:
         if bindings:
             return self._bound(source, bindings)
         found = self._from_stars(source, node.id)
-        if not found and node.id in _CUSTOMARY:
-            return self.find(_CUSTOMARY[node.id])
+        if not found and node.id in CUSTOMARY_NAMES:
+            return self.find(CUSTOMARY_NAMES[node.id])
         return found
 
     def _bound(self, source: Source, bindings: list[ast.AST]) -> Named | None:
@@ -130,7 +128,7 @@ class Names:
             return found
         module = self._imported_from(source, statement)
         if not module:
-            return self.find(_CUSTOMARY[node.name]) if node.name in _CUSTOMARY else None
+            return self.find(CUSTOMARY_NAMES[node.name]) if node.name in CUSTOMARY_NAMES else None
         if node.name == "*" or module.is_missing:
             return module
         if module.source is source:  # `from . import name` in a package's own file

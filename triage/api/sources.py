@@ -10,16 +10,31 @@ from pathlib import Path
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Parse = Callable[[Path], ast.Module | None]
 
+# Large projects import Triton through a module of their own, which may lie outside what is read.
+CUSTOMARY_NAMES = {"triton": "triton", "tl": "triton.language"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def parse_quietly(source: str | bytes) -> ast.Module:
+    """Parses someone else's code, without Python's warnings about its escapes and literals."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
+
+
+def parse_if_valid(source: bytes) -> ast.Module | None:
+    """None if it is not Python."""
+    try:
+        return parse_quietly(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
 def parse_file(path: Path) -> ast.Module | None:
     """None if it cannot be read as Python."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about its escapes and literals
-            return ast.parse(path.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return parse_if_valid(path.read_bytes())
+    except OSError:
         return None
 
 

@@ -117,7 +117,8 @@ class InMemoryTrials:
         """The lines of each file that the branch may have while a commit's parent does not."""
         last = self._blobs.files(self._history.commits[-1].sha)
         blobs = {blob for path, blob in self.base_files.items() if path not in last}
-        blobs |= {c.old for changes in self._history.changes for c in changes if c.old and not c.new}
+        for changes in self._history.changes:
+            blobs.update(change.old for change in changes if change.old and not change.new)
         return [set(self._blobs.lines(blob)) for blob in blobs]
 
     def _ours(self, change: Change, state: _State) -> str | None:

@@ -62,7 +62,8 @@ class Workspace:
         self.fork_point, self.inherited = fork_point, len(reverted)
         self.history = History(git, reverted + behind)
         self.own_history = History(git, ahead, self.history)
-        self._require_contents(filters)
+        if filters:
+            self._require_contents()
         self.catalog = Catalog(repository, self.history, fork_point)
         self.blame = Blame(self.history, self.blobs)
         self.in_memory = InMemoryTrials(self.history, self.blobs, self.base)
@@ -121,9 +122,11 @@ class Workspace:
             if name in names
         ]
 
-    def _require_contents(self, filters: str) -> None:
-        """A clone that lacks only a few large files will do."""
-        blobs = [c.old for changes in self.history.changes for c in changes if c.old] if filters else []
+    def _require_contents(self) -> None:
+        """A partial clone that lacks only a few large files will do."""
+        blobs = []
+        for changes in self.history.changes:
+            blobs += [change.old for change in changes if change.old]
         if 20 * sum(not self.blobs.has(blob) for blob in blobs) > len(blobs):
             raise _too_partial(self.repository)
 

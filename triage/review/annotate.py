@@ -4,10 +4,10 @@ import ast
 import codecs
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from triage.api.sources import parse_if_valid
 from triage.files import write_atomic
 from triage.reports.text import one_line
 from triage.review.findings import Finding
@@ -55,12 +55,8 @@ def todo_line(text: str) -> int | None:
 
 
 def _place(data: bytes, lines: list[bytes], function: str) -> int:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            body = ast.parse(data).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        body = []
+    tree = parse_if_valid(data)
+    body = tree.body if tree else []
     for node in reversed(body):
         if isinstance(node, ast.FunctionDef) and node.name == function:
             line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) - 1

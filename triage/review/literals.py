@@ -82,9 +82,9 @@ def find_configs(project: Project, module: Module, node: ast.expr) -> list[Confi
         configs = _Evaluator(project).value(node, module, {})
     except (Unknown, TypeError, ValueError, LookupError, ArithmeticError, RecursionError):
         return None
-    return (
-        configs if isinstance(configs, list) and all(isinstance(item, Config) for item in configs) else None
-    )
+    if isinstance(configs, list) and all(isinstance(item, Config) for item in configs):
+        return configs
+    return None
 
 
 class _Evaluator:
@@ -158,12 +158,12 @@ class _Evaluator:
 
     def _grown(self, name: str, module: Module) -> Any:
         """A list that the statements after its definition add to."""
-        statements = [
-            node
-            for node in module.tree.body
-            if not isinstance(node, ast.FunctionDef | ast.ClassDef)
-            and any(isinstance(item, ast.Name) and item.id == name for item in ast.walk(node))
-        ]
+        statements = []
+        for node in module.tree.body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                continue
+            if any(isinstance(item, ast.Name) and item.id == name for item in ast.walk(node)):
+                statements.append(node)
         names: Names = {}
         self._run(statements if len(statements) > 1 else [], module, names)
         return names[name]

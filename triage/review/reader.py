@@ -1,8 +1,6 @@
 """Reviews a suite: traces each file, applies the rules, and merges their findings."""
 
 import ast
-import contextlib
-import gc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -82,19 +80,8 @@ class Review:
 
 
 def review(suite: Suite, target: Target) -> Review:
-    with rare_collections():
-        return _Reader(suite, target).read()
-
-
-@contextlib.contextmanager
-def rare_collections() -> Iterator[None]:
-    """Reading source makes many small objects that stay alive, so frequent collections would be wasted."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 50)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+    """Applies every rule to the suite's files."""
+    return _Reader(suite, target).read()
 
 
 class _Reader:

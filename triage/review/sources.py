@@ -4,11 +4,11 @@ import ast
 import builtins
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from triage.api.sources import CUSTOMARY_NAMES, parse_quietly
 from triage.decoding import read_text
 from triage.errors import BadInput
 from triage.review.layout import MAX_SOURCE_BYTES
@@ -16,8 +16,6 @@ from triage.review.layout import MAX_SOURCE_BYTES
 # These are known by name and never read, even where they lie beside the suite.
 _LIBRARIES = {"triton", "torch", "jax", "numpy", "scipy", "triage", "math", "itertools", "functools"}
 _IMPORTS_JAX = re.compile(r"^[ \t]*(?:from|import) (?:[\w., ]*, ?)?jax\b", re.MULTILINE)
-# Large projects import Triton through a module of their own, which may lie outside the suite.
-_REEXPORTED = {"triton": "triton", "tl": "triton.language"}
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
@@ -34,9 +32,7 @@ def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str
 class Module:
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text = path, text
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about the reviewed code's escapes and literals
-            self.tree = ast.parse(text)
+        self.tree = parse_quietly(text)
         self.imports: dict[str, str] = {}
         self.star_imports: list[str] = []
         self.definitions: dict[str, ast.FunctionDef | ast.expr] = {}
@@ -153,8 +149,8 @@ class Project:
                 break
             module, path = home, home.imports[name]
         name = path.rpartition(".")[2]
-        if name in _REEXPORTED and not self._file(module.path.parent, f"{path}."):
-            return _REEXPORTED[name]
+        if name in CUSTOMARY_NAMES and not self._file(module.path.parent, f"{path}."):
+            return CUSTOMARY_NAMES[name]
         return path
 
     def imported_files(self, start: Path) -> set[Path]:

@@ -244,10 +244,7 @@ class Tracer(Statements):
                 state,
             ]
         elif call.calls("scan"):
-            steps, length = call.argument(2, "xs"), call.argument(3, "length")
-            bounds = (
-                steps.args if steps and steps.calls("arange") else (length,) if length and not steps else ()
-            )
+            bounds = _scan_bounds(call)
             index = self.counter(node, bounds) if bounds else call
             given = [state, self.make("traced", node, index, data="a loop's item")]
         items = [inner for item in call.inputs for inner in (item.args if item.op == "tuple" else [item])]
@@ -257,6 +254,16 @@ class Tracer(Statements):
             for function in functions(item)
         ]
         return self.make("unknown", node, state, *results)
+
+
+def _scan_bounds(call: Value) -> tuple[Value, ...]:
+    """The arguments of the range that `lax.scan` counts through, if it does count."""
+    steps, length = call.argument(2, "xs"), call.argument(3, "length")
+    if steps and steps.calls("arange"):
+        return steps.args
+    if length and not steps:
+        return (length,)
+    return ()
 
 
 def _required(function: Function) -> int:

@@ -42,9 +42,10 @@ class Body:
         return calls
 
     def calls(self, *names: str) -> list[Value]:
-        return sorted(
-            (call for name in names for call in self._calls.get(name, ())), key=lambda call: call.order
-        )
+        found: list[Value] = []
+        for name in names:
+            found += self._calls.get(name, ())
+        return sorted(found, key=lambda call: call.order)
 
 
 @dataclass(kw_only=True)

@@ -13,7 +13,7 @@ from triage.errors import BadInput, TriageError, Untestable
 from triage.model.variants import Build
 from triage.review.findings import RULES, Confidence, Finding
 from triage.review.layout import Suite
-from triage.review.reader import Review, rare_collections
+from triage.review.reader import Review
 from triage.review.sources import Module, Project
 from triage.review.suppress import Suppressions
 
@@ -61,17 +61,16 @@ def review_upgrade(suite: Suite, upgrade: Upgrade) -> Review:
     old = Api(upgrade.old.package, users) if upgrade.old else None
     findings: list[Finding] = []
     files = 0
-    with rare_collections():
-        for path in suite.sources:
-            source = users.get(path) if _MAY_USE_TRITON.search(project.text(path)) else None
-            module = source and project.module(path)
-            try:
-                if source and module and new.is_used_in(source):
-                    files += 1
-                    problems = list(new.problems(source, old))
-                    findings += _findings(suite, module, source, problems, upgrade)
-            except RecursionError:
-                project.skipped[path] = "Too much to follow."
+    for path in suite.sources:
+        source = users.get(path) if _MAY_USE_TRITON.search(project.text(path)) else None
+        module = source and project.module(path)
+        try:
+            if source and module and new.is_used_in(source):
+                files += 1
+                problems = list(new.problems(source, old))
+                findings += _findings(suite, module, source, problems, upgrade)
+        except RecursionError:
+            project.skipped[path] = "Too much to follow."
     findings.sort(key=lambda finding: (finding.file, finding.line, finding.rule))
     skipped = {suite.relative(path): why for path, why in sorted(project.skipped.items())}
     return Review(findings, files, skipped, upgrade.title)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.commands.explain.support import NEW, OLD, binary, failing, launch, swap
+from tests.specs import probe_spec
 from triage.analysis.changes import Change
 from triage.cache import Cache
 from triage.commands.bisect import summaries
@@ -14,19 +15,11 @@ from triage.commands.explain.report import explain_report
 from triage.commands.explain.reproducers import is_like
 from triage.model.kernels import Recording
 from triage.model.results import Result
-from triage.model.spec import EnvironmentInfo, ProbeSpec
 from triage.model.studies import Reproducer, StageDiff, Study
 from triage.reports.writer import Destination, write
 from triage.runs import start_run
 
-SPEC = ProbeSpec(
-    typed=["--kernel", "k.py"],
-    target="cuda:90",
-    threshold=5,
-    budget=1,
-    timeout=1,
-    environment=EnvironmentInfo(python="python", python_version="3.11"),
-)
+SPEC = probe_spec()
 GOOD, BAD = binary("good", unplayable="it is made up"), binary("bad", 66, unplayable="it is made up")
 
 

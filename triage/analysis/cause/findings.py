@@ -20,7 +20,7 @@ from triage.analysis.outputs import compare_outputs
 from triage.model.kernels import Binary, Launch, Ptxas
 from triage.model.studies import OTHER, CompiledVariant, Side, Stage, StageDiff, Study, are_one_ptxas
 from triage.model.timings import Timing
-from triage.wording import counted
+from triage.wording import counted, short_revision
 
 _LIKE: dict[Likeness | None, str] = {
     "good": "like good",
@@ -45,8 +45,7 @@ class Sides:
         return is_newer(self.names["good"], self.names["bad"])
 
     def short(self, side: Side) -> str:
-        name = self.names[side]
-        return name[:10] if len(name) == 40 and name.isalnum() else PurePath(name).name
+        return short_revision(PurePath(self.names[side]).name)
 
 
 @dataclass(frozen=True)

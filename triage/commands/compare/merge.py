@@ -1,6 +1,7 @@
 """Sets the results of several machines side by side, and says where they were not measured alike."""
 
 import difflib
+import itertools
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -80,7 +81,9 @@ class Merged:
     @cached_property
     def outliers(self) -> list[Outlier]:
         """Where a provider stands much worse against eager than on the other machines, or much better."""
-        found = [each for row in self.rows for name in self.providers for each in self._outliers(row, name)]
+        found: list[Outlier] = []
+        for row, name in itertools.product(self.rows, self.providers):
+            found += self._outliers(row, name)
         return sorted(found, key=lambda each: -max(each.ratio / each.elsewhere, each.elsewhere / each.ratio))
 
     def _outliers(self, row: str, provider: str) -> Iterator[Outlier]:

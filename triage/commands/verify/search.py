@@ -92,13 +92,7 @@ class Completer:
 
     def _halve(self) -> Commits | None:
         """The shortest run of earlier commits with which it works ends in one that it needs; and again."""
-        history = self._workspace.history
-        earlier = [
-            commit
-            for commit in range(max(self._group))
-            if commit not in self._unavailable and not history.is_merge(commit)
-            if not all(change.path.endswith(_DOCUMENTS) for change in history.changes[commit])
-        ]
+        earlier = list(filter(self._may_be_lacking, range(max(self._group))))
         added: Commits = frozenset()
         if not earlier or not self._attempt(added, earlier).passed:
             return None
@@ -108,6 +102,12 @@ class Completer:
                 return None
             added, earlier = added | {earlier[length - 1]}, earlier[: length - 1]
         return added
+
+    def _may_be_lacking(self, commit: int) -> bool:
+        history = self._workspace.history
+        if commit in self._unavailable or history.is_merge(commit):
+            return False
+        return not all(change.path.endswith(_DOCUMENTS) for change in history.changes[commit])
 
     def _works_with(self, added: Commits, earlier: Sequence[int], length: int) -> bool:
         return self._attempt(added, earlier[:length]).passed

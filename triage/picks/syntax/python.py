@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache
 
+from triage.api.sources import parse_if_valid
 from triage.picks.syntax.records import ANY_NUMBER, Call, Definition
 
 # A class's name, a function's signature, or a field of a dataclass.
@@ -161,9 +161,4 @@ def _trees(text: bytes, is_wanted: Callable[[bytes, int], bool]) -> list[tuple[a
 
 @lru_cache(maxsize=64)
 def _parse(text: bytes) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    return parse_if_valid(text)

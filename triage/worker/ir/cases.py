@@ -1,8 +1,9 @@
 """Makes cases of the kernels that were found: it completes their options, folds duplicates and names them."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from triage.errors import BadInput
@@ -116,14 +117,6 @@ def _listed(kernels: list[IrKernel]) -> str:
     return ", ".join(names)
 
 
-def _option(name: str) -> Callable[[IrKernel], str]:
-    return lambda kernel: f"{name}={kernel.options[name]}" if name in kernel.options else ""
-
-
-def _constant(name: str) -> Callable[[IrKernel], str]:
-    return lambda kernel: f"{name}={kernel.constants[name]}" if name in kernel.constants else ""
-
-
 def _dtypes(kernel: IrKernel) -> str:
     pointers = [kind for kind in text.argument_types(kernel.text) if kind.startswith("!tt.ptr<")]
     return ",".join(dict.fromkeys(kind.removeprefix("!tt.ptr<").rstrip(">") for kind in pointers))
@@ -141,18 +134,27 @@ def _named(kernels: list[IrKernel]) -> list[IrKernel]:
     return sorted(named, key=lambda kernel: kernel.case)
 
 
+def _traits(group: list[IrKernel]) -> Iterator[list[str]]:
+    """The most telling first. Each has a word for every kernel, which may be empty."""
+    yield [kernel.target or "" for kernel in group]
+    yield from _settings([kernel.constants for kernel in group])
+    yield [text.tiles(kernel.text) for kernel in group]
+    yield [_dtypes(kernel) for kernel in group]
+    yield from _settings([kernel.options for kernel in group])
+    yield [kernel.version and f"from {kernel.version}" for kernel in group]
+
+
+def _settings(tables: Sequence[Mapping[str, object]]) -> Iterator[list[str]]:
+    for name in dict.fromkeys(itertools.chain(*tables)):
+        yield [f"{name}={table[name]}" if name in table else "" for table in tables]
+
+
 def _told_apart(group: list[IrKernel]) -> list[str]:
     names = [kernel.name for kernel in group]
-    traits: list[Callable[[IrKernel], str]] = [
-        lambda kernel: kernel.target or "",
-        *map(_constant, dict.fromkeys(name for kernel in group for name in kernel.constants)),
-        lambda kernel: text.tiles(kernel.text),
-        _dtypes,
-        *map(_option, dict.fromkeys(name for kernel in group for name in kernel.options)),
-        lambda kernel: kernel.version and f"from {kernel.version}",
-    ]
-    for trait in traits if len(group) > 1 else ():
-        longer = [f"{name} {trait(kernel)}".rstrip() for name, kernel in zip(names, group, strict=True)]
+    if len(group) == 1:
+        return names
+    for words in _traits(group):
+        longer = [f"{name} {word}".rstrip() for name, word in zip(names, words, strict=True)]
         if len(set(longer)) > len(set(names)):
             names = longer
     counts = Counter(names)

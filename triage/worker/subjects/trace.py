@@ -14,6 +14,7 @@ from typing import Any
 
 from triage.model.kernels import Gap, Json
 from triage.model.subjects import IrKernel, TracedArgument, TracedLaunch
+from triage.wording import listed
 from triage.worker.ir import entries, text
 from triage.worker.subjects.base import Named
 
@@ -57,13 +58,12 @@ def read(named: Named) -> Iterator[IrKernel | Gap]:
                 try:
                     trace.add(json.loads(line) if line.strip() else {})
                 except _DAMAGED:
-                    damaged.append(number)
+                    damaged.append(str(number))
         except EOFError:
-            damaged.append(number + 1)
+            damaged.append(str(number + 1))
         if damaged:
-            more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
             reason = "it is cut short, or is no event of tritonparse"
-            yield Gap(what=f"{path.name}, line {damaged[0]}{more}", reason=reason)
+            yield Gap(what=f"{path.name}, line {listed(damaged, 1)}", reason=reason)
     yield from trace.kernels()
     if not trace.compiles:
         yield Gap(what=named.path.name, reason="it has no compilation event of tritonparse")
