@@ -5,7 +5,7 @@ import pytest
 from tests.fake_index import FakeIndex, wheel_bytes
 from triage.builds.index import Index, Wheel
 from triage.cache import Cache
-from triage.errors import TriageError, Untestable
+from triage.errors import BadInput, TriageError, Untestable
 from triage.progress import Silent
 
 
@@ -94,3 +94,34 @@ def test_a_local_wheel_that_was_built_again_has_another_key(tmp_path):
     first = wheel.key
     file.write_text("newer")
     assert wheel.key != first
+
+
+def test_the_list_of_one_index_does_not_stand_in_for_another(client, tmp_path):
+    def wheels(url, offline=False):
+        return Index(Cache(tmp_path / "cache"), "triton", url, offline=offline, progress=Silent()).wheels()
+
+    private = FakeIndex(["3.4.0"])
+    client.wheels()
+    private.status = 401
+    with pytest.raises(TriageError, match="401"):
+        wheels(private.url)
+    assert len(wheels(private.url, offline=True)) == 7  # the user asked for whatever the cache has
+    private.status = 200
+    assert len(wheels(private.url)) == len(wheels(private.url.replace("//", "//me:new@"), offline=True)) == 1
+    private.close()
+    assert len(wheels(None, offline=True)) == 7
+
+
+def test_a_page_of_links_keeps_its_password_for_the_download(client, extra, tmp_path, monkeypatch):
+    extra.add("3.5.0")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", extra.url.replace("//", "//me:hunter2@") + "/triton/")
+    client.download(*client.wheels(), tmp_path / "copy")
+    assert extra.downloads == ["triton-3.5.0-py3-none-any.whl"]
+
+
+def test_a_password_that_breaks_its_url_is_not_shown(client, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "http://127.0.0.1:hun/ter2@127.0.0.1/simple")
+    with pytest.raises(BadInput, match="%2F") as raised:
+        client.wheels()
+    assert "hun" not in str(raised.value)

@@ -1,4 +1,5 @@
 import base64
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -47,10 +48,13 @@ def test_four_runs_on_one_cache_download_each_wheel_once(scan, index):
     assert len(index.downloads) == 2
 
 
-def test_works_from_the_cache_when_the_index_is_gone(scan, index):
+def test_works_from_the_cache_when_the_index_is_gone(scan, index, tmp_path):
     scan("--good", "3.3.1")
     index.status = 503
-    assert outcomes(scan("--good", "3.3.1", env={"PIP_TIMEOUT": "5"})) == {"3.3.1": "pass", "3.4.0": "pass"}
+    [listing] = (tmp_path / "cache/listings").iterdir()
+    listing.write_text(json.dumps(json.loads(listing.read_text()) | {"fetched": 0}))
+    ran = scan("--good", "3.3.1")
+    assert outcomes(ran) == {"3.3.1": "pass", "3.4.0": "pass"} and "the saved one is used" in ran.stderr
     assert outcomes(scan("--good", "3.3.0", "--offline"))["3.3.0"] == "untestable"
 
 

@@ -3,9 +3,12 @@ import os
 import pytest
 
 from tests.fake_index import FakeIndex
+from triage.builds import uv_config
+from triage.builds.index import Index
 from triage.builds.pip_config import PipConfig
+from triage.cache import Cache
 from triage.config import load_settings
-from triage.errors import BadInput, Untestable
+from triage.errors import BadInput, TriageError, Untestable
 from triage.measure.environment import Environment
 from triage.progress import Silent
 
@@ -69,3 +72,53 @@ def test_a_private_package_is_never_taken_from_the_public_index(monkeypatch):
             env.overlays.folders(["lib>1"])
     public.close()
     private.close()
+
+
+def test_a_member_of_a_workspace_has_the_roots_indexes_and_its_own_sources(project, monkeypatch):
+    (project / "pyproject.toml").write_text(
+        "[tool.uv.workspace]\nmembers = ['./s*']\n"
+        "[[tool.uv.index]]\nname = 'ours'\nurl = 'http://localhost/old'\n"
+        "[[tool.uv.index]]\nname = 'xpu'\nurl = 'http://localhost/xpu'\nexplicit = true\ndefault = true\n"
+    )
+    (project / "src/pyproject.toml").write_text(
+        "[tool.uv.sources]\nlib = { path = '../lib' }\n"
+        "Triton_XPU = [{ index = 'ours', marker = 'os_name == \"nt\"' }, { index = 'xpu' }]\n"
+    )
+    monkeypatch.setenv("UV_INDEX", "ours=http://localhost/new")
+    settings = uv_config.read()
+    assert settings.values == {"index-url": "http://localhost/new"}  # and so not PyPI
+    assert settings.own_indexes == {"triton-xpu": "http://localhost/xpu"}
+
+
+def test_releases_come_from_the_index_that_uv_prefers(project, tmp_path):
+    public, private = FakeIndex(["3.3.0", "3.4.0"]), FakeIndex()
+    private.add("3.4.0", tag="py2.py3-none-any")
+    public.add("9.0", name="vendor")
+    private.add("3.0", name="vendor")
+
+    def hosts(name, settings):
+        default = f"[[tool.uv.index]]\nurl = '{public.url}'\ndefault = true\n"
+        (project / "pyproject.toml").write_text(default + settings)
+        wheels = Index(Cache(tmp_path / "cache"), name, None, offline=False, progress=Silent()).wheels()
+        own = private.url.removesuffix("simple")
+        return sorted((wheel.filename.split("-")[1], wheel.url.startswith(own)) for wheel in wheels)
+
+    extra = f"[[tool.uv.index]]\nname = 'ours'\nurl = '{private.url}'\n"
+    tied = extra + "explicit = true\n[tool.uv.sources]\nvendor = { index = 'ours' }\n"
+    assert hosts("triton", "") == [("3.3.0", False), ("3.4.0", False)]
+    private.status = 401
+    with pytest.raises(TriageError, match="gives no list"):
+        hosts("triton", extra)
+    private.status = 200
+    assert hosts("triton", extra) == [("3.3.0", False), ("3.4.0", True)]
+    assert hosts("vendor", extra) == hosts("vendor", tied) == [("3.0", True)]
+    assert PipConfig(None).variables_for("vendor")["PIP_INDEX_URL"] == private.url
+    public.close()
+    private.close()
+
+
+def test_settings_that_pip_cannot_read_do_not_mean_pypi(tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text("index-url = http://localhost/simple\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    with pytest.raises(BadInput, match="pip config list"):
+        PipConfig(None)

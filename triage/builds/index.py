@@ -4,7 +4,6 @@ import contextlib
 import functools
 import logging
 import logging.handlers
-import os
 import shutil
 import sys
 import tempfile
@@ -14,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from pydantic import BaseModel, ValidationError
 
-from triage.builds.pip_config import PipConfig
+from triage.builds.pip_config import PipConfig, lacks_package, stamp
 from triage.builds.remote_zip import metadata_in, read_metadata
 from triage.cache import Cache
 from triage.errors import TriageError, Untestable
@@ -54,7 +53,6 @@ class Wheel(BaseModel):
 
 class _Listing(BaseModel):
     version: int = 1
-    sources: str
     fetched: float
     wheels: list[Wheel]
 
@@ -74,24 +72,24 @@ class Index:
         progress: Progress,
         has_releases: bool = True,
     ) -> None:
-        """The list of releases is saved once, whichever mirror gave it. Any other index has its own."""
+        """Without `has_releases`, its list never stands in for that of another index."""
         self.name = canonicalize_name(distribution)
         self.offline = offline
         self._index_url, self._progress = index_url, progress
-        key = digest(self.name) if has_releases else digest(self.name, index_url)
-        self._saved = cache.root / "listings" / f"{key}.json"
+        self._folder = cache.root / "listings"
+        self._stem = digest(self.name) if has_releases else digest(self.name, index_url)
 
     def wheels(self, *, refresh: bool = False) -> list[Wheel]:
-        """From the saved listing while it is fresh, and also when the index cannot be reached."""
-        variables = {name: value for name, value in os.environ.items() if name.startswith(("PIP_", "UV_"))}
-        sources = digest(self._index_url, variables)
-        saved = self._load()
-        if saved and self.offline:
-            return saved.wheels
-        if saved and not refresh and saved.sources == sources and saved.is_fresh:
+        """From the saved listing while it is fresh, and also when the index cannot be reached.
+
+        Each setting of the indexes has its own, since two may hold other wheels under one name.
+        """
+        path = self._folder / f"{self._stem}-{stamp(self._index_url)}.json"
+        saved = _load(path)
+        if saved and (self.offline or (saved.is_fresh and not refresh)):
             return saved.wheels
         if self.offline:
-            raise TriageError(f"The cache has no list of {self.name} releases. Run once without --offline.")
+            return self._of_any_index()
         try:
             wheels, is_whole = self._fetch()
         except TriageError:
@@ -102,9 +100,16 @@ class Index:
         if saved and not is_whole:  # what the silent source gave before may well be in the cache
             listed = {wheel.filename for wheel in wheels}
             wheels += [wheel for wheel in saved.wheels if wheel.filename not in listed]
-        listing = _Listing(sources=sources, fetched=time.time() if is_whole else 0, wheels=wheels)
-        write_atomic(self._saved, listing.model_dump_json())
+        write_atomic(path, _Listing(fetched=time.time() if is_whole else 0, wheels=wheels).model_dump_json())
         return wheels
+
+    def _of_any_index(self) -> list[Wheel]:
+        """The newest listing: a cache may have been filled on a machine with another mirror."""
+        listings = [listing for path in self._folder.glob(f"{self._stem}*.json") if (listing := _load(path))]
+        if not listings:
+            raise TriageError(f"The cache has no list of {self.name} releases. Run once without --offline.")
+        self._progress.note(f"The list of {self.name} releases was saved under other settings of the index.")
+        return max(listings, key=lambda listing: listing.fetched).wheels
 
     def download(self, wheel: Wheel, target: Path) -> None:
         """Save the wheel as `target`, once its hash is the one that the index lists."""
@@ -120,7 +125,7 @@ class Index:
         """The text of a wheel's METADATA. It is kept, so it also serves offline."""
         from unearth import Link
 
-        saved = self._saved.with_name(f"{wheel.key}.metadata")
+        saved = self._folder / f"{wheel.key}.metadata"
         if saved.is_file():
             return saved.read_text("utf-8")
         link = Link(wheel.url)
@@ -163,30 +168,30 @@ class Index:
                 file.replace(target)
         return None
 
-    def _load(self) -> _Listing | None:
-        try:
-            return _Listing.model_validate_json(self._saved.read_bytes())
-        except (OSError, ValidationError):
-            return None
-
     def _fetch(self) -> tuple[list[Wheel], bool]:
-        """The wheels, and whether every source answered. The main index must."""
-        sources = [(url, "index_urls") for url in self._pip.index_urls]
+        """The wheels, and whether every source answered. Pip's main index must, and each of uv's."""
+        try:
+            sources = [(url, "index_urls") for url in self._pip.indexes_for(self.name)]
+        except Untestable as error:
+            raise self._unreachable(str(error)) from error
         sources += [(url, "find_links") for url in self._pip.find_links]
-        links, is_whole = [], True
+        wheels: dict[str, Wheel] = {}
+        is_whole = True
         for position, (url, kind) in enumerate(sources):
             try:
-                links += self._links_at(url, kind)
+                links = self._links_at(url, kind)
             except TriageError:
-                if position == 0:
+                if position == 0 or self._pip.follows_uv:
                     raise
                 is_whole = False
                 self._progress.note(
                     f"{without_credentials(url)} gave no list of {self.name}, and is left out."
                 )
-        wheels: dict[str, Wheel] = {}
-        for link in links:
-            wheels.setdefault(link.filename, _as_wheel(link))
+                continue
+            taken = {parse_wheel_filename(name)[1] for name in wheels} if self._pip.follows_uv else set()
+            for link in links:
+                if kind == "find_links" or parse_wheel_filename(link.filename)[1] not in taken:
+                    wheels.setdefault(link.filename, _as_wheel(link))
         if not wheels:
             raise self._unreachable("it lists no wheel")
         return list(wheels.values()), is_whole
@@ -204,20 +209,27 @@ class Index:
                 links = [package.link for package in finder.find_all_packages(self.name, allow_yanked=True)]
             except Exception as error:
                 raise self._unreachable(f"{without_credentials(url)}: {error}") from error
-        lacks_package = bool(responses) and responses[-1].status_code == 404
-        if warnings and not lacks_package and not url.startswith("file:"):
+        is_absent = bool(responses) and lacks_package(responses[-1])
+        if warnings and not is_absent and not url.startswith("file:"):
             raise self._unreachable(warnings[0].getMessage())
         return links
 
     def _unreachable(self, reason: str) -> TriageError:
         return TriageError(
             f"Cannot list {self.name} on the package index ({reason}). "
-            "Check the network and the settings of pip or uv, or give --index-url or wheel files."
+            "Check the network and the settings of pip or uv, or give --index-url, --offline or wheel files."
         )
 
     @functools.cached_property
     def _pip(self) -> PipConfig:
         return PipConfig(self._index_url)
+
+
+def _load(path: Path) -> _Listing | None:
+    try:
+        return _Listing.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
 
 
 def _as_wheel(link: "Link") -> Wheel:

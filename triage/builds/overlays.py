@@ -4,7 +4,6 @@ import functools
 import importlib.metadata
 import json
 import re
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from triage import process
-from triage.builds.pip_config import PipConfig
+from triage.builds.pip_config import PipConfig, pip_command
 from triage.builds.python import Python
 from triage.cache import Cache
 from triage.errors import BadInput, Untestable
@@ -139,7 +138,7 @@ class Overlays:
         return PipConfig(None)
 
     def _pip_install(self, wanted: str, words: Sequence[str], scratch: Path) -> process.Completed:
-        pip = [sys.executable, "-I", "-m", "pip", "--python", self._python.path, "install", "--no-input"]
+        pip = [*pip_command(), "--python", self._python.path, "install", "--no-input"]
         options = ["--no-deps", "--no-compile", "--prefer-binary", "--ignore-installed", "--no-cache-dir"]
         env = {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "TMPDIR": str(scratch)}
         if self._offline:
