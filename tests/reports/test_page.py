@@ -28,6 +28,7 @@ def page(tmp_path_factory):
     markdown = f"# Of {text.code(FOREIGN)}\n\n![Times](r.png) ![far](http://localhost:9/a.png)\n\n"
     markdown += "| Case | µs |\n|---|--:|\n" + "".join(f"| {case} | {time} |\n" for case, time in rows)
     markdown += "\n<details><summary>Quiet</summary>\n\n| Case |\n|---|\n| softsign |\n\n</details>\n\n"
+    markdown += f"| Name | Seen |\n|---|---|\n| `{'triton_red_fused_' * 20}` | 2x |\n\n"
     markdown += f"{text.fenced('</details>' + FOREIGN, 'python')}\n\n{FOREIGN.partition(' [')[0]}\n"
     launch = Launch.__new__(Launch)
     source = SourceLines(file="/src/k.py", first=2, lines=["x = tl.load(p)", f"y = x + x  # {FOREIGN}"])
@@ -54,11 +55,15 @@ def test_it_loads_nothing_and_foreign_text_stays_text(page):
         assert any(FOREIGN in shown for shown in page.texts(selector)), selector
 
 
+def test_a_long_name_pushes_no_column_out_of_sight(page):
+    assert page.value("[...document.querySelectorAll('table')].every(t => t.scrollWidth <= t.clientWidth)")
+
+
 def test_a_table_sorts_by_value_and_is_filtered(page):
     page.click("th:nth-child(2)")
-    assert page.texts("td:nth-child(2)") == ["not timed", "90.0", "1,200.5"]
+    assert page.texts("td:nth-child(2)")[:3] == ["not timed", "90.0", "1,200.5"]
     page.click("th:nth-child(2)")
-    assert page.texts("td:nth-child(2)") == ["1,200.5", "90.0", "not timed"]
+    assert page.texts("td:nth-child(2)")[:3] == ["1,200.5", "90.0", "not timed"]
     page.value("document.querySelector('input').focus()")
     page.send("Input.insertText", text="SOFT")
     assert page.texts("td:first-child") == ["softmax", "Softplus", "softsign"]

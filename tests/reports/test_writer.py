@@ -1,6 +1,7 @@
 """The one writer, on a tuning that is written out here."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -85,3 +86,9 @@ def test_the_html_page_has_the_rows_that_the_markdown_leaves_out(call, tuning, t
     call("report", tuning([50] * 64), "--out", "r.md", "--html", "r.html")
     assert "| `BLOCK=64`" not in (tmp_path / "r.md").read_text()
     assert "<td><code>BLOCK=64</code>" in (tmp_path / "r.html").read_text()
+
+
+def test_the_html_page_has_the_plot_when_the_report_goes_to_a_stream(call, tmp_path):
+    bundle = Path(__file__).parents[1] / "stored/v1/bisect-bundle.zip"
+    call("report", bundle, "--out", "/dev/null", "--html", "r.html")
+    assert 'src="data:image/png' in (tmp_path / "r.html").read_text()

@@ -86,10 +86,11 @@ def write(report: Report, to: Destination, templates: Path | None = None) -> Wri
         "plot": None,
         "next_steps": report.next_steps,
     }
-    picture = None
-    if report.plot and not report.plot.is_blank and not is_stream(to.report):
+    plot = report.plot if report.plot and not report.plot.is_blank else None
+    picture = _picture(plot, to.run) if plot and (to.html or not is_stream(to.report)) else None
+    if picture and not is_stream(to.report):
         path = to.beside(".png")
-        contents[path] = picture = _picture(report.plot, to.run)
+        contents[path] = picture
         shared["plot"] = quote(path.name)
     files = [SideFile(to.report, report.page, "report"), *report.files]
     for file in files:
@@ -103,8 +104,8 @@ def write(report: Report, to: Destination, templates: Path | None = None) -> Wri
     if to.html:
         from triage.reports.page import html_page  # other commands start faster without its libraries
 
-        limits = dict.fromkeys(_ROW_LIMITS, _MAX_HTML_ROWS)
-        whole = render(report.page.template, templates, **{**shared, **report.page.variables, **limits})
+        own = dict.fromkeys(_ROW_LIMITS, _MAX_HTML_ROWS) | {"plot": "plot.png" if picture else None}
+        whole = render(report.page.template, templates, **{**shared, **report.page.variables, **own})
         contents[to.html] = html_page(whole, templates, picture, report.stages())
         written["html"] = to.html
     for path, content in contents.items():
