@@ -21,6 +21,7 @@ from triage.measure.environment import Environment
 from triage.measure.method import choose_method
 from triage.measure.runs import RunOptions, open_run
 from triage.measure.servers import Servers, open_servers
+from triage.measure.sides import check_sides
 from triage.measure.variants import for_compiling
 from triage.measure.worker import NO_BUILD
 from triage.model.spec import ProbeSpec
@@ -49,9 +50,7 @@ def run_reduce(
 ) -> Run:
     if options.out.suffix != ".py" and not spec.is_ir:
         raise BadInput(f"Only IR is reduced to a {options.out.suffix} file. Give --out FILE.py.")
-    good, bad = map(revisions.check, names)
-    if good == bad:
-        raise BadInput(f"{names[0]} and {names[1]} are one revision. Give a GOOD and a BAD that differ.")
+    good, bad = check_sides(revisions, names)
     builds: dict[Side, Build] = {"good": revisions.require(good), "bad": revisions.require(bad)}
     keys = [build.key for build in builds.values()]
     request = ReduceRequest(spec=spec, good=good, bad=bad, builds=keys, cases=list(options.cases))

@@ -11,10 +11,10 @@ from triage.commands.reduce.tester import replayed
 from triage.errors import BadInput, TriageError
 from triage.measure.environment import Environment
 from triage.measure.method import choose_method
-from triage.measure.recompile import SIDES, Trials, recording_of, with_options
+from triage.measure.recompile import SIDES, Trials, with_options
+from triage.measure.sides import record_sides
 from triage.model.studies import Side, Study
-from triage.model.variants import Build, Variant
-from triage.process import in_parallel
+from triage.model.variants import Build
 from triage.runs import Run
 from triage.selection import check_selection, select
 
@@ -29,11 +29,7 @@ class Start:
 def find_start(env: Environment, run: Run, builds: Mapping[Side, Build]) -> Start:
     """Of the cases that regressed, the worst. Raises `TriageError` if there is none."""
     request = run.request(ReduceRequest)
-    variants = [Variant(name=side, build=builds[side]) for side in SIDES]
-    recordings = in_parallel(
-        lambda variant: recording_of(env, run, request.spec, variant), variants, env.jobs
-    )
-    trials = Trials(env, run, request.spec, builds, dict(zip(SIDES, recordings, strict=True)))
+    trials = record_sides(env, run, request.spec, builds)
     judges = _judges(trials, _studies(trials, request))
     judge = min(judges, key=badness)
     seen = seen_by(judge)
@@ -52,13 +48,11 @@ def find_start(env: Environment, run: Run, builds: Mapping[Side, Build]) -> Star
 
 
 def _studies(trials: Trials, request: ReduceRequest) -> list[Study]:
-    for side, recording in trials.recordings.items():
-        if not recording.launches:
-            raise TriageError(
-                f"{request.spec.name} reaches no kernel under {trials.builds[side].revision}: "
-                f"{str(recording.result.signature).rstrip('.')}. There is no launch to reduce; "
-                "`triage bisect` follows such a failure."
-            )
+    if not trials.recordings["bad"].launches:
+        raise TriageError(
+            f"{request.spec.name} uses an API that {request.bad} lacks, so there is no launch to reduce. "
+            "`triage explain` names it."
+        )
     old, new = ({launch.case: launch for launch in trials.recordings[side].launches} for side in SIDES)
     check_selection(list(old | new), request.cases)
     named = [case for case in select(list(old | new), request.cases) if case in old and case in new]

@@ -4,7 +4,6 @@ import itertools
 import linecache
 import math
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from triage.worker.errors import CannotProbe, result_of
 from triage.worker.reduction import bfloat16
 from triage.worker.reduction.memory import Memory, OutOfBounds
 from triage.worker.subjects.base import run_file
+from triage.worker.wrapping import wrap
 
 # Each byte of an unset value: a NaN or -1, a large number, and a large negative one.
 _POISONS = (0xFF, 0x7B, 0xFB)
@@ -43,12 +43,6 @@ def run(job: HazardsJob, channel: Channel) -> None:
     channel.send(FoundHazards(hazards=hazards))
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """`wrapper` gets the function that it replaces, and then the arguments."""
-    wrapped = getattr(owner, name)
-    setattr(owner, name, lambda *args, **kwargs: wrapper(wrapped, *args, **kwargs))
-
-
 class _Watch:
     def __init__(self, job: HazardsJob) -> None:
         self._job = job
@@ -59,21 +53,21 @@ class _Watch:
         self._grid = [1, 1, 1]
         self._programs: list[tuple[int, ...]] = []
         torch.Tensor.data_ptr = lambda tensor: self._memory.address(tensor)
-        _wrap(GridExecutor, "__call__", self._launch)
-        _wrap(InterpreterBuilder, "set_grid_dim", lambda set_it, builder, *_: set_it(builder, *self._grid))
-        _wrap(InterpreterBuilder, "set_grid_idx", self._begin_program)
-        _wrap(InterpreterBuilder, "create_masked_load", self._load)
-        _wrap(InterpreterBuilder, "create_masked_store", self._store)
-        _wrap(InterpreterBuilder, "create_atomic_rmw", self._update)
-        _wrap(InterpreterBuilder, "create_atomic_cas", self._swap)
+        wrap(GridExecutor, "__call__", self._launch)
+        wrap(InterpreterBuilder, "set_grid_dim", lambda set_it, builder, *_: set_it(builder, *self._grid))
+        wrap(InterpreterBuilder, "set_grid_idx", self._begin_program)
+        wrap(InterpreterBuilder, "create_masked_load", self._load)
+        wrap(InterpreterBuilder, "create_masked_store", self._store)
+        wrap(InterpreterBuilder, "create_atomic_rmw", self._update)
+        wrap(InterpreterBuilder, "create_atomic_cas", self._swap)
         if job.is_thorough:
-            _wrap(InterpreterBuilder, "create_barrier", self._pass_barrier)
-            _wrap(InterpreterBuilder, "binary_op", self._compute)
-            _wrap(InterpreterBuilder, "create_idiv", self._divide)
-            _wrap(InterpreterBuilder, "cast_impl", self._cast)
-            _wrap(TensorHandle, "set_attr", self._hint)
+            wrap(InterpreterBuilder, "create_barrier", self._pass_barrier)
+            wrap(InterpreterBuilder, "binary_op", self._compute)
+            wrap(InterpreterBuilder, "create_idiv", self._divide)
+            wrap(InterpreterBuilder, "cast_impl", self._cast)
+            wrap(TensorHandle, "set_attr", self._hint)
         else:
-            _wrap(torch, "randn", _random_if_small)
+            wrap(torch, "randn", _random_if_small)
 
     def find(self) -> list[Hazard]:
         if not self._interpret():

@@ -14,6 +14,7 @@ from triton.runtime import interpreter
 
 from triage.model.sweeps import Location
 from triage.worker.errors import CannotProbe
+from triage.worker.wrapping import wrap
 
 _LAUNCH_STEPS = 20  # a launch takes about as long as this many operations
 _POLLS = 200
@@ -45,30 +46,21 @@ class Meter:
         self._equal_polls = 0
         self._patched: set[int] = set()
         builder = interpreter.InterpreterBuilder
-        self._wrap(builder, "create_masked_load", self._access(pointer=1, mask=2, writes=False))
-        self._wrap(builder, "create_masked_store", self._access(pointer=1, mask=3, writes=True))
-        self._wrap(builder, "create_atomic_rmw", self._access(pointer=2, mask=4, writes=True))
-        self._wrap(builder, "create_atomic_rmw", self._poll)
-        self._wrap(builder, "create_atomic_cas", self._poll)
-        self._wrap(builder, "binary_op", self._compute)
-        self._wrap(builder, "create_int_to_ptr", self._trust_pointers)
-        self._wrap(builder, "set_grid_idx", self._start_program)
-        self._wrap(interpreter.GridExecutor, "_init_args_hst", self._start_launch)
-        self._wrap(interpreter, "_patch_lang", self._patch_once)
+        _wrap_if_present(builder, "create_masked_load", self._access(pointer=1, mask=2, writes=False))
+        _wrap_if_present(builder, "create_masked_store", self._access(pointer=1, mask=3, writes=True))
+        _wrap_if_present(builder, "create_atomic_rmw", self._access(pointer=2, mask=4, writes=True))
+        _wrap_if_present(builder, "create_atomic_rmw", self._poll)
+        _wrap_if_present(builder, "create_atomic_cas", self._poll)
+        _wrap_if_present(builder, "binary_op", self._compute)
+        _wrap_if_present(builder, "create_int_to_ptr", self._trust_pointers)
+        _wrap_if_present(builder, "set_grid_idx", self._start_program)
+        _wrap_if_present(interpreter.GridExecutor, "_init_args_hst", self._start_launch)
+        _wrap_if_present(interpreter, "_patch_lang", self._patch_once)
         _skip_idle_work()
 
     def allow(self, steps: int) -> None:
         self._budget = steps
         self._steps = 0
-
-    def _wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        original = getattr(owner, name, None)
-
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
-
-        if original:
-            setattr(owner, name, wrapped)
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
@@ -155,6 +147,12 @@ class Meter:
         if self._equal_polls > _POLLS and math.prod(builder.grid_dim) > 1:
             raise WaitsForOthers
         return result
+
+
+def _wrap_if_present(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """The interpreter's functions differ by release."""
+    if hasattr(owner, name):
+        wrap(owner, name, wrapper)
 
 
 def _skip_idle_work() -> None:
