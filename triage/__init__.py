@@ -6,4 +6,4 @@ Kernel files import this package in the user's Python, so it imports only the st
 from triage.case import Case
 
 __all__ = ["Case"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import from_manual
+
 pytestmark = pytest.mark.once
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64"
@@ -91,7 +93,9 @@ def pythons(tmp_path_factory):
 )
 def test_which_did_it(call, torches, pythons, script, check, cause, outcomes):
     file = script(f"import torch\nnew_triton = version > '3.3'\n{check}")
-    answer = call("bisect", "--script", file, *pythons, "--json").json
+    old, new = (flag.partition("=")[2] for flag in pythons)
+    inputs = {"model.py": file, "old/bin/python": old, "new/bin/python": new}
+    answer = call(*from_manual("torch-compile.md", "--good-python", "--json", replacing=inputs)).json
     assert [each["revision"] for each in answer["revisions"]] == [
         f"torch {torch} + Triton {triton}" for torch in ("2.6.0", "2.7.0") for triton in ("3.2.0", "3.3.0")
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import from_manual
 from triage.config import load_settings
 from triage.errors import BadInput
 from triage.measure.bundles import open_bundle
@@ -39,16 +40,8 @@ def altered(tmp_path):
 
 @pytest.mark.triton
 def test_without_a_gpu_the_verdict_is_from_code_and_a_bundle_is_written(cli, releases, tmp_path):
-    flags = (
-        "--kernel",
-        TESTS / "inputs/timing/wide_layer_norm.py",
-        "--good",
-        "3.8.0",
-        "--bad",
-        "3.9.0",
-        "--json",
-    )
-    ran = cli("bisect", *flags, "--out", "r.md", "--bundle", "b.zip")
+    command = from_manual("slowdown.md", "wide_layer_norm.py", "--json")
+    ran = cli(*command, "--out", "r.md")
     assert (ran.code, ran.json["status"], ran.json["timed"]) == (0, "found", False)
     assert ("ln_fwd", "regression", "3.9.0", "codegen") in steps(ran)
     assert {change["ratio"] for change in ran.json["changes"]} == {None}
@@ -56,8 +49,8 @@ def test_without_a_gpu_the_verdict_is_from_code_and_a_bundle_is_written(cli, rel
     assert report.index("not timed") < report.index("pip install triton==3.8.0") < report.index("| Change |")
     assert "with no change found</summary>" in report
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
-    assert (tmp_path / "b.zip").stat().st_size < 1 << 20
-    asked = cli("bisect", *flags, "--probe", "perf")
+    assert (tmp_path / "bundle.zip").stat().st_size < 1 << 20
+    asked = cli(*command, "--probe", "perf")
     assert (asked.code, asked.json["status"]) == (1, "needs-gpu")
 
 

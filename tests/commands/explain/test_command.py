@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.gitrepo import GitRepo
+from tests.manual import from_manual
 from triage.builds.resolve import Revisions
 from triage.commands.bisect import summaries
 from triage.commands.explain import study
@@ -118,8 +119,10 @@ def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases
 
 
 @pytest.mark.triton
-def test_a_compile_error_is_placed_and_its_reproducer_takes_along_all_that_it_needs(releases, cli):
-    command = ("explain", "--kernel", INPUTS / "explain" / "tangled.py", "3.9.0", "3.8.0")
+def test_a_compile_error_is_placed_and_its_reproducer_takes_along_all_that_it_needs(releases, cli, tmp_path):
+    inputs = {"tests/inputs/timing/wide_layer_norm.py": INPUTS / "explain" / "tangled.py"}
+    inputs |= {"3.8.0": "3.9.0", "3.9.0": "3.8.0", "why.md": tmp_path / "why.md"}
+    command = from_manual("explain.md", "explain", replacing=inputs)
 
     [case] = cli(*command, "--json").json["cases"]
 

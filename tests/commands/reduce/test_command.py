@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.fake_device import device_file
+from tests.manual import from_manual
 
 INPUTS = Path(__file__).parents[2] / "inputs"
 WAVES = """import torch, triton, triton.language as tl
@@ -32,7 +33,7 @@ def test_ir_is_cut_into_a_script_and_a_lit_test_and_a_stopped_run_goes_on(releas
     assert (stopped["finished"], stopped["lines"]) == (False, 22)
     assert (tmp_path / "small.mlir").read_text().count("tt.dot") == 2
 
-    ran = cli(*words, "--out", "small.py", "--", "num_warps=8")
+    ran = cli(*from_manual("reduce.md", "chained_dot.ttir", "--json", "-j1"))
     result = ran.json
     assert (ran.code, result["status"], result["finished"], result["run"]) == (
         0,
@@ -54,9 +55,9 @@ def test_ir_is_cut_into_a_script_and_a_lit_test_and_a_stopped_run_goes_on(releas
 def test_a_wrong_result_is_kept_without_leaving_the_bounds(releases, cli, tmp_path):
     (tmp_path / "waves.py").write_text(WAVES)
     gpu = device_file(tmp_path / "gpu.py", MISCOMPILING)
-    result = cli(
-        "reduce", "--kernel", "waves.py", "3.8.0", "3.9.0", "--out", "small.py", "--json", "--fresh", env=gpu
-    ).json
+    inputs = {"tests/inputs/reduce/gated_attention.py": "waves.py", "3.1.0": "3.8.0", "3.2.0": "3.9.0"}
+    command = from_manual("reduce.md", "gated_attention.py", "--json", "--fresh", replacing=inputs)
+    result = cli(*command, env=gpu).json
 
     assert (result["symptom"], result["finished"]) == ("outputs", True)
     assert "unoptimised" in result["shows"]

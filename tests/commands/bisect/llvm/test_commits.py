@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands.bisect.llvm.support import ToyLlvm, llc_script, write_program
+from tests.manual import from_manual
 from tests.toyrepo import ToyRepo
 from triage.commands.bisect.llvm.sources import Binaries, find_pins
 from triage.history.repository import Repository
@@ -56,8 +57,9 @@ def test_a_search_of_tritons_commits_goes_on_to_the_commit_of_llvm(cli, builds, 
     settings = triton.settings(prepare="test -d python")  # which must not reach LLVM's build
     settings.write_text(settings.read_text() + '[llvm]\ncmake_args = "-DTOY_OPTION=given"\n')
 
-    flags = ["--repo", triton.path, "--good", good, "--llvm-repo", llvm.path, "--probe=codegen", "--json"]
-    ran = cli("bisect", "--kernel", KERNEL, *flags, "--out", "report.md", "--", "num_warps=16")
+    inputs = {"norm.py": KERNEL, "~/triton": triton.path, "v3.4.0": good, "~/llvm-project": llvm.path}
+    command = from_manual("llvm.md", "--llvm-repo", "--probe=codegen", "--json", replacing=inputs)
+    ran = cli(*command, "--out", "report.md", "--", "num_warps=16")
     assert (ran.code, ran.json["changes"][0]["suspects"]) == (0, [bump]), ran.stderr
     (inside,) = ran.json["llvm"]
     assert (inside["status"], inside["pins"]) == ("found", [llvm.first, llvm.sha()]), inside
