@@ -56,7 +56,10 @@ class LlvmTable(BuildTable):
 def find_binaries(names: Sequence[str], run: Callable[[Command], Completed]) -> list[Llvm]:
     """The oldest first. Those of one version keep the order in which they were given."""
     found: list[tuple[Version, str, Path]] = []
-    for llc in dict.fromkeys(map(_llc_of, names)):
+    by_file: dict[Path, Path] = {}
+    for llc in map(_llc_of, names):
+        by_file.setdefault(llc.resolve(), llc)  # Debian links llc-21 to llvm-21/bin/llc
+    for llc in by_file.values():
         said = run(Command([str(llc), "--version"], timeout=60))
         version = _VERSION.search(said.stdout)
         if not said.ok or not version:
@@ -82,7 +85,7 @@ def _llc_of(name: str) -> Path:
     path = Path(name).expanduser()
     for place in (str(path / "bin" / "llc"), str(path / "llc"), str(path.absolute()), name):
         found = shutil.which(place)
-        if found:
+        if found and not re.fullmatch(r"opt(-[\d.]+)?", Path(found).name):
             return Path(found).absolute()
     raise BadInput(f"--llvm {name} is no llc, and no folder with llc or bin/llc. Check the path.")
 

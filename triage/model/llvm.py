@@ -85,12 +85,6 @@ class LlvmRow(Record):
     own_majors: tuple[int, int] | None = None  # of the LLVMs inside the two Tritons, the lower first
     backward: int = 0  # so many steps at its start undo a commit: GOOD is the newer, or on a branch
 
-    def is_outside(self, low: int, high: int) -> bool:
-        """Whether the step between two binaries came before both Tritons' LLVMs, or after both."""
-        if not self.own_majors or not self.majors:
-            return False
-        return self.majors[high] < self.own_majors[0] or self.majors[low] > self.own_majors[1]
-
     def commit_of(self, step: int) -> str:
         """The commit that the step from this position to the next makes or undoes."""
         return self.names[step if step < self.backward else step + 1]

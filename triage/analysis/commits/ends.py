@@ -105,7 +105,9 @@ def _stand_in(log: SearchLog, span: Span) -> Iterator[Unchecked]:
 def _overridden_pins(log: SearchLog, span: Span) -> Iterator[Unchecked]:
     tools = given_tools(log)
     if tools and moves_a_pin(log, span):
-        reason = f"the range moves a pin, but every commit was built with the same {tools}"
+        reason = (
+            f"a change that comes with a pin cannot show, as every commit was built with the same {tools}"
+        )
         yield Unchecked("the pins", reason)
 
 

@@ -14,12 +14,25 @@ _PATIENCE = 3
 
 
 def ends_to_build(
-    log: SearchLog, route: Route, readings: Collection[Ends], unsettled: Iterable[Bracket]
+    log: SearchLog,
+    route: Route,
+    readings: Collection[Ends],
+    unsettled: Iterable[Bracket],
+    untimed: Collection[Bracket],
 ) -> list[str]:
-    """`readings` are what each signal says of the two ends, and changes are sought in `unsettled`."""
+    """`readings` are what each signal says of the two ends, and changes are sought in `unsettled`.
+
+    The machine code differs across each of `untimed`, which may only be the difference of wheel and build.
+    """
     inside = (log.tested[sha] for sha in route.shas[1:-1] if sha in log.tested)
     is_overdue = sum(tested.origin == "source" for tested in inside) >= _PATIENCE
     bounds = {position for bracket in unsettled for position in bracket}
+    reached: set[int] = set()
+    if not _can_measure(log):
+        gaps = [gap for gap in untimed if gap != (0, route.last)]
+        if len(gaps) == 1:
+            bounds.update(gaps[0])
+        reached = {position for gap in untimed if gap.high - gap.low == 1 for position in gap}
     to_build = []
     for position in (0, route.last):
         tested = log.tested[route.shas[position]]
@@ -28,7 +41,7 @@ def ends_to_build(
         is_telling = "differ" in readings or "unmeasured" in readings
         if tested.origin == "stand-in":
             is_telling = _shows_a_change(log, readings) and _passes_everything(log, route)
-        if not is_telling or (is_overdue and position in bounds):
+        if not is_telling or position in reached or (is_overdue and position in bounds):
             to_build.append(tested.commit)
     return to_build
 
@@ -37,8 +50,11 @@ def _shows_a_change(log: SearchLog, readings: Collection[Ends]) -> bool:
     """A trip to a GPU costs more than a build, so none is made to learn whether a stand-in will do."""
     if "unclear" in readings:
         return False
-    can_measure = bool(log.spec.environment.gpu) or not log.spec.subject
-    return "differ" in readings or ("unmeasured" in readings and can_measure)
+    return "differ" in readings or ("unmeasured" in readings and _can_measure(log))
+
+
+def _can_measure(log: SearchLog) -> bool:
+    return bool(log.spec.environment.gpu) or not log.spec.subject
 
 
 def _passes_everything(log: SearchLog, route: Route) -> bool:

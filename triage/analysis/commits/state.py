@@ -171,7 +171,8 @@ def _ends_to_build(log: SearchLog, route: Route, state: SearchState) -> list[str
     if state.guides:
         readings.add("differ")
     unsettled = [each.bracket for each in (*state.open, *state.guide.open) if each.route is route]
-    return ends_to_build(log, route, readings, unsettled)
+    untimed = {each.bracket for each in state.untimed if each.route is route}
+    return ends_to_build(log, route, readings, unsettled, untimed)
 
 
 def _awaits_gpu(log: SearchLog, reading: Reading) -> bool:

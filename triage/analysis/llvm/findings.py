@@ -109,7 +109,7 @@ class Followed:
         """What broke outside the two Tritons' LLVMs is not what sets them apart. A later fix is news."""
         changes = []
         for bracket, found in self.steps.items():
-            changes += [each for each in found if each.kind == "fix" or not self.row.is_outside(*bracket)]
+            changes += [each for each in found if each.kind == "fix" or not self._is_outside(bracket)]
         return changes
 
     @property
@@ -174,6 +174,17 @@ class Followed:
             "controls": [each.as_json() for each in self.controls],
             "candidates": [[self.row.names[at] for at in each] for each in (*state.open, *state.untimed)],
         }
+
+    def _is_outside(self, step: Bracket) -> bool:
+        """Whether the step between two binaries came before both Tritons' LLVMs, or after both.
+
+        Triton pins LLVM's main branch, so its LLVM 22 is older than the release of that number.
+        """
+        if not self.row.own_majors or not self.row.majors:
+            return False
+        oldest, newest = self.row.own_majors
+        low, high = (self.row.majors[at] for at in step)
+        return high < oldest or (low >= newest and high > newest)
 
     def _why_unreproduced(self) -> str:
         wanted: list[Likeness] = ["good", "bad"]

@@ -105,10 +105,16 @@ def test_the_good_end_is_built_where_its_stand_in_does_not_lead_to_a_good_commit
         {GOOD: "fast", BAD: "also fast"},  # only a trip to a GPU would tell
         {GOOD: "fails", BAD: "fails"},
         {GOOD: "fast", **dict.fromkeys(SHAS[4:], "slow")},
+        {GOOD: "fast", SHAS[1]: "slow", BAD: "slow"},
     ):
         assert list(search_state(log_of(codes, stand_in=True)).untested) == [GOOD]
-    next_to_it = log_of({GOOD: "fast", SHAS[1]: "slow", BAD: "slow"}, stand_in=True)
-    assert list(search_state(next_to_it).guide.inexact) == [GOOD]
+
+
+def test_no_trip_to_a_gpu_is_made_for_what_may_only_set_a_release_apart_from_builds():
+    for shas, to_build in (([SHAS[1], BAD], [GOOD]), (SHAS[4:], [GOOD]), (SHAS[5:], [])):
+        log = log_of({GOOD: "fast", **dict.fromkeys(shas, "also fast")})
+        log.tested[GOOD] = commits.Tested(commit=GOOD, origin="release", release="3.7.0")
+        assert list(search_state(log).untested) == to_build
 
 
 def test_only_a_commit_with_the_good_ends_code_is_said_to_pass():

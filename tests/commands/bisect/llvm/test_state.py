@@ -102,7 +102,7 @@ def test_a_break_is_not_laid_on_a_release_whose_predecessor_was_not_given():
 
 @pytest.mark.parametrize(
     ("own_majors", "changes"),
-    [((21, 22), [("regression", "llvm1")]), ((22, 23), []), ((18, 19), [])],
+    [((21, 22), [("regression", "llvm1")]), ((22, 23), []), ((18, 19), []), ((19, 20), [])],
 )
 def test_a_step_outside_the_two_tritons_own_llvms_is_not_blamed(own_majors, changes):
     search = Search([FINE, SPILLING], commits=False)

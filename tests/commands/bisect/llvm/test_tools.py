@@ -14,6 +14,7 @@ from triage import process
 from triage.builds.llvm import LlvmBuilder, find_binaries
 from triage.cache import Cache
 from triage.config import load_settings
+from triage.errors import BadInput
 from triage.history.repository import Repository
 from triage.measure.llvm import tool_line
 from triage.model.components import LlvmCall
@@ -98,7 +99,11 @@ def test_binaries_are_found_in_any_form_and_sorted_by_version(tmp_path):
     write_program(tmp_path / "b/llc", llc_script("", "9.0.1"))
     suffixed = write_program(tmp_path / "llc-21", llc_script("", "21.1.8"))
     opt = write_program(tmp_path / "opt-21", "")
-    found = find_binaries([str(tmp_path / name) for name in ("llc-21", "a", "b", "b/llc")], process.run)
+    (tmp_path / "llc-9").symlink_to("b/llc")
+    given = [str(tmp_path / name) for name in ("llc-21", "a", "b", "b/llc", "llc-9")]
+    with pytest.raises(BadInput, match="is no llc"):
+        find_binaries([*given, str(opt)], process.run)
+    found = find_binaries(given, process.run)
     names = ["LLVM 9.0.1", f"LLVM 21.1.8 ({suffixed})", f"LLVM 21.1.8 ({tmp_path}/a/bin/llc)"]
     assert [each.name for each in found] == names
     assert [each.files.get("opt") for each in found] == [None, str(opt), None]
