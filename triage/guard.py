@@ -2,6 +2,7 @@
 
 A process of its own, so that it still cleans up when triage is killed: the LIFELINE pipe then closes.
 It writes "<reason> <return code>" to the REPORT pipe. It starts once per command, so it imports little.
+A server's fork is guarded by the same functions, in another fork.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ PROBE = "TRIAGE_PROBE"  # names a probe's startup folder
 STRAYS = "strays.txt"
 _PR_SET_CHILD_SUBREAPER = 36
 _MEMORY_POLL_SECONDS = 0.2
+_WAKING = (signal.SIGCHLD, signal.SIGTERM)
 
 
 def _resident_bytes_below(root: int) -> dict[int, int]:
@@ -32,6 +34,24 @@ def _resident_bytes_below(root: int) -> dict[int, int]:
             found[pid] = pages * os.sysconf("SC_PAGE_SIZE")
             queue.append(pid)
     return found
+
+
+def _is_over(descendants: dict[int, int], memory: int) -> bool:
+    """Forks share pages. Counting each page once is slow, so that is done only where it may matter."""
+    if sum(descendants.values()) <= memory:
+        return False
+    if len(descendants) == 1:
+        return True
+    return sum(_own_bytes(pid, resident) for pid, resident in descendants.items()) > memory
+
+
+def _own_bytes(pid: int, resident: int) -> int:
+    """With its share of each page that other processes have too."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/smaps_rollup", "rb") as file:  # noqa: PTH123
+        for line in file:
+            if line.startswith(b"Pss:"):
+                return int(line.split()[1]) << 10
+    return resident
 
 
 def _note_stray_triton(pid: int, probe: str) -> None:
@@ -60,7 +80,7 @@ def _watch(child: int, wakeups: int, lifeline: int, seconds: float, memory: int)
         if left <= 0:
             return "timeout", -signal.SIGKILL
         descendants = _resident_bytes_below(os.getpid()) if memory else {}
-        if sum(descendants.values()) > memory:
+        if _is_over(descendants, memory):
             return "memory", -signal.SIGKILL
         for pid in descendants if PROBE in os.environ else ():
             _note_stray_triton(pid, os.environ[PROBE])
@@ -82,29 +102,53 @@ def _end_all(group: int) -> None:
             time.sleep(0.002)
 
 
-def main() -> None:
-    lifeline, report, seconds, memory = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4]
-    arguments = sys.argv[5:]
-    os.set_inheritable(lifeline, False)
-    os.set_inheritable(report, False)
+def begin() -> int:
+    """Make this process a guard, before it starts its child. Returns the pipe that signals wake it by."""
     if sys.platform == "linux":  # orphans, daemons included, become our children
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     wakeups, notify = os.pipe()
     os.set_blocking(notify, False)
     signal.set_wakeup_fd(notify)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
+    for number in _WAKING:
         signal.signal(number, lambda *_: None)
+    return wakeups
+
+
+def leave(wakeups: int) -> None:
+    """Undo `begin` in a child that was forked, and give it a process group of its own."""
+    os.setpgid(0, 0)
+    for number in _WAKING:
+        signal.signal(number, signal.SIG_DFL)
+    os.close(signal.set_wakeup_fd(-1))
+    os.close(wakeups)
+
+
+def supervise(child: int, wakeups: int, lifeline: int, report: int, seconds: float, memory: int) -> None:
+    """Wait for the child, end all that it started, and report."""
+    reason, code = _watch(child, wakeups, lifeline, seconds, memory)
+    _end_all(child)
+    _report(report, reason, code)
+
+
+def _report(pipe: int, reason: str, code: int) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(pipe, f"{reason} {code}".encode())
+
+
+def main() -> None:
+    lifeline, report, seconds, memory = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4]
+    arguments = sys.argv[5:]
+    os.set_inheritable(lifeline, False)
+    os.set_inheritable(report, False)
+    wakeups = begin()
     try:
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and a child would inherit that
         child = os.posix_spawnp(arguments[0], arguments, os.environ, setpgroup=0, setsigdef=defaults)
     except OSError as error:
         print(f"Cannot run {arguments[0]}: {error.strerror}", file=sys.stderr)
-        reason, code = "exited", 127
-    else:
-        reason, code = _watch(child, wakeups, lifeline, float(seconds), int(memory))
-        _end_all(child)
-    with contextlib.suppress(BrokenPipeError):
-        os.write(report, f"{reason} {code}".encode())
+        _report(report, "exited", 127)
+        return
+    supervise(child, wakeups, lifeline, report, float(seconds), int(memory))
 
 
 if __name__ == "__main__":

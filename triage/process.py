@@ -131,7 +131,8 @@ def run(command: Command) -> Completed:
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(command.log.open("ab", buffering=0)) if command.log else None
         guard, report = stack.enter_context(start(command))
-        stdout, stderr = _drain(guard, log, command.keep)
+        assert guard.stdout and guard.stderr
+        stdout, stderr = drain(guard.stdout.fileno(), guard.stderr.fileno(), command.keep, log)
         return ending(command, report, stdout, stderr, time.monotonic() - started)
 
 
@@ -144,14 +145,16 @@ def ending(command: Command, report: int, stdout: str, stderr: str, seconds: flo
     return Completed(int(code), stdout, stderr, seconds, limits.get(reason))
 
 
-def _drain(guard: subprocess.Popen[bytes], log: IO[bytes] | None, keep: str | None) -> tuple[str, str]:
-    assert guard.stdout and guard.stderr
+def drain(
+    out: int, errors: int, keep: str | None, log: IO[bytes] | None = None, stop: threading.Event = _cancelled
+) -> tuple[str, str]:
+    """Read a command's two streams to their ends. Raises `Cancelled` once `stop` is set."""
     stdout, stderr = _Capture(keep), _Capture(keep)
     with selectors.DefaultSelector() as selector:
-        selector.register(guard.stdout, selectors.EVENT_READ, stdout)
-        selector.register(guard.stderr, selectors.EVENT_READ, stderr)
+        selector.register(out, selectors.EVENT_READ, stdout)
+        selector.register(errors, selectors.EVENT_READ, stderr)
         while selector.get_map():
-            if _cancelled.is_set():
+            if _cancelled.is_set() or stop.is_set():
                 raise Cancelled("Stopped.")
             for key, _ in selector.select(0.1):
                 chunk = os.read(key.fd, 1 << 16)

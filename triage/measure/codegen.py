@@ -53,17 +53,19 @@ def record(
     *,
     own_targets: bool = False,
     compiles: Path | None = None,
+    afresh: bool = False,
 ) -> Recording:
     """Run the subject, and return its launches. Their blobs go into `run`. Raises `Untestable`.
 
     `compiles` takes the place of the cache's folder, for compiles that are not worth keeping.
+    `afresh` is that of `run_job`.
     """
     with env.cache.scratch() as blobs:
         job = _job(env, run, variant, subject, target, blobs, compiles)
         if subject.is_ir:
             recording = _compile_ir(env, job, variant, own_targets=own_targets)
         else:
-            recording = _run_subject(env, run, job, variant)
+            recording = _run_subject(env, run, job, variant, afresh=afresh)
         run.keep_blobs(blobs.iterdir())
     return recording
 
@@ -102,13 +104,13 @@ def _job(
     )
 
 
-def _run_subject(env: Environment, run: Run, job: RecordJob, variant: Variant) -> Recording:
+def _run_subject(env: Environment, run: Run, job: RecordJob, variant: Variant, *, afresh: bool) -> Recording:
     if not Generation(env, job.subject, job.target, variant).is_expected:
-        worker = run_job(env, job, for_compiling(variant))
+        worker = run_job(env, job, for_compiling(variant), afresh=afresh)
         if not worker.last(NeedsGraphs):
             return _recording(worker)
     graphs = generate(env, run, variant, job.subject, job.target)
-    return _recording(run_job(env, replace(job, graphs=graphs), for_compiling(variant)))
+    return _recording(run_job(env, replace(job, graphs=graphs), for_compiling(variant), afresh=afresh))
 
 
 def _compile_ir(env: Environment, job: RecordJob, variant: Variant, *, own_targets: bool) -> Recording:

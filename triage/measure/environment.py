@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from triage import process, vendors
@@ -20,6 +20,7 @@ from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
 from triage.executors.choose import open_executor
+from triage.measure.servers import Servers
 from triage.measure.startup import Startup
 from triage.measure.worker import run_job
 from triage.model.devices import Device
@@ -56,7 +57,7 @@ class Environment:
         self.executor = open_executor(settings, self.cache, progress)
         self.settings = settings
         self.jobs = self.executor.jobs
-        self.servers: dict[str, Callable[[process.Command, Path], process.Completed]] = {}  # see `servers`
+        self.servers = Servers(self)
         self._keeps_gpu = False
         self._folders = contextlib.ExitStack()
         self._for_this_call: dict[str, Path] = {}
@@ -83,6 +84,7 @@ class Environment:
     def __exit__(self, *error: object) -> None:
         for other in set(self._others.values()) - {self}:
             other.__exit__(*error)
+        self.servers.close()
         self._folders.close()
         if self._wheels() != self._wheels_before:  # measuring the cache takes a while
             self.cache.prune(self.settings.cache_cap)

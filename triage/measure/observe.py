@@ -156,7 +156,7 @@ def _probe_subject(
         key = digest(variant.build.key, subject.path, variant.variables, variant.requirements)
         if variant.python:
             key = digest(key, variant.python)
-        if note_inputs(run, key, recording, record):
+        if note_inputs(run, key, recording, functools.partial(record, afresh=True)):
             _forget_earlier_calls(run)
     observed = Observation(variant=variant.name, build=variant.build.key, recording=recording)
     if variant.compiling or not spec.wants("correctness") or not correctness.can_check(env, subject):

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from triage import process
 from triage.errors import Untestable
-from triage.files import digest
 from triage.measure.endings import judge, with_dying_pass
 from triage.measure.startup import Startup
 from triage.model.jobs import Job, Start
@@ -46,22 +45,21 @@ def run_job(
     *,
     needs_gpu: bool = False,
     timeout: float | None = None,
+    afresh: bool = False,
 ) -> "Worker":
-    """Do a job that takes no requests, wherever the executor runs it. Raises `Untestable`."""
+    """Do a job that takes no requests, wherever the executor runs it. Raises `Untestable`.
+
+    With `afresh` it gets a new Python. Forks of one server have the same hash seed and unset memory.
+    """
 
     def work() -> Worker:
         with env.cache.scratch() as scratch:
             worker = Worker(env, job, variant, scratch)
-            worker.run(needs_gpu=needs_gpu, timeout=timeout)
+            worker.run(needs_gpu=needs_gpu, timeout=timeout, afresh=afresh)
             worker.warnings = worker.read_warnings()
         return worker
 
     return env.executor.together(work)
-
-
-def server_key(variant: Variant) -> str:
-    """Equal for variants whose workers start alike, so that one server can do their jobs."""
-    return digest(variant.build and variant.build.key, dict(variant.variables), list(variant.requirements))
 
 
 class Worker:
@@ -91,13 +89,15 @@ class Worker:
         """Those that Triton has given so far."""
         return Startup(self._scratch).warnings()
 
-    def run(self, *, needs_gpu: bool, timeout: float | None) -> None:
+    def run(self, *, needs_gpu: bool, timeout: float | None, afresh: bool) -> None:
         """A process that dies inside a step is started again, and told which steps to leave out."""
         while True:
             self._prepare(interactive=False, needs_gpu=needs_gpu, timeout=timeout)
             sent = len(self.messages)
-            serve = self._env.servers.get(server_key(self._variant))
-            done = serve(self._command, self._folder) if serve else self._env.run(self._command)
+            done = None
+            if not afresh:
+                done = self._env.servers.run(self._job, self._variant, self._command, self._folder)
+            done = done or self._env.run(self._command)
             self._read_messages()
             self._end(done)
             if self._job.resumes and done.exceeded and len(self.messages) > sent:
@@ -113,7 +113,7 @@ class Worker:
             return False
         return self._step not in self.crashed and (self._job.resumes or len(self.crashed) < MAX_CRASHES)
 
-    def start(self) -> None:
+    def start(self, *, limits_memory: bool = True) -> None:
         """Start its process on this machine, or start it again. If that fails, `receive` gives None."""
         if self._variant.unavailable:
             self.result = self._variant.unavailable
@@ -124,6 +124,8 @@ class Worker:
             self.result = untestable(reason)
             return
         unlimited = replace(self._command, timeout=None)  # each request has the time limit instead
+        if not limits_memory:
+            unlimited = replace(unlimited, memory_bytes=None)
         self._guard, self._report = self._process.enter_context(process.start(unlimited, subprocess.PIPE))
         self._asked_at = time.monotonic()
         self._received = len(self.messages)
@@ -209,7 +211,7 @@ class Worker:
         is_in_step = self._step is not None
         output = channel.read_output(self._folder) if is_in_step or self.is_running else ""
         self.result = self._ending or judge(self._command, done, output)
-        is_trial = server_key(self._variant) in self._env.servers  # of which only the signature counts
+        is_trial = self._env.servers.has_own(self._variant)  # of which only the signature counts
         if not self._ending and (not is_trial or self.result.category == "signal"):
             self.result = with_dying_pass(self._env, self._command, done, self.result, self._folder)
         if self.result.passed and is_in_step:

@@ -22,6 +22,7 @@ class Job:
     restarts: ClassVar[bool] = True  # other steps may follow the one that ends its process
     outlives_timeouts: ClassVar[bool] = False  # a step that hangs is stepped over, like one that crashes
     resumes: ClassVar[bool] = False  # it skips what it has sent, so the limits are those of one step
+    imports_torch: ClassVar[bool] = False  # so without a GPU, it is quicker in a fork of a process that has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,8 @@ class Graphs:
 class RecordJob(Job):
     """Runs a subject without a GPU, and compiles what it launches. Sends `Recorded`, or `NeedsGraphs`."""
 
+    imports_torch: ClassVar[bool] = True
+
     subject: Subject
     target: Target
     autotune: int | None  # how many configs of an autotuned kernel to compile
@@ -71,6 +74,7 @@ class IrJob(RecordJob):
 
     outlives_timeouts: ClassVar[bool] = True
     resumes: ClassVar[bool] = True
+    imports_torch: ClassVar[bool] = False
 
     kernels: dict[int, IrKernel]  # by their place in the subject
     texts: str  # a folder with the text of each, named by that place
@@ -121,6 +125,8 @@ class HazardsJob(Job):
 @dataclass(frozen=True, kw_only=True)
 class CheckJob(Job):
     """Runs each case beside its reference, or each test. Sends a `CaseChecked` for each, then `Finished`."""
+
+    imports_torch: ClassVar[bool] = True
 
     subject: Subject
     device: Device | None  # None for the interpreter
@@ -198,6 +204,7 @@ class SweepSetup:
 class SweepBenchmarkJob(Job):
     """Experiments on an npbench kernel. Sends `Swept` after each, and `FirstLaunch`."""
 
+    imports_torch: ClassVar[bool] = True
     restarts: ClassVar[bool] = False
 
     setup: SweepSetup
@@ -209,6 +216,7 @@ class SweepBenchmarkJob(Job):
 class SweepCasesJob(Job):
     """Experiments on each case of a kernel file. Sends `ListedCases`, `Swept` and `FirstLaunch`."""
 
+    imports_torch: ClassVar[bool] = True
     outlives_timeouts: ClassVar[bool] = True
 
     setup: SweepSetup

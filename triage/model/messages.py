@@ -199,7 +199,9 @@ class FoundHazards(Message):
 class Ready(Message):
     """A server takes its next request."""
 
-    status: int | None = None  # the answer to `EndFork`
+    # Only the first says these:
+    packages: list[str] = field(default_factory=list)  # that it has imported
+    has_threads: bool = False  # a fork would lack them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,13 +210,9 @@ class Serve:
 
     folder: str
     variables: dict[str, str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class EndFork:
-    """End the fork that has the job in `folder`, unless it has ended by itself."""
-
-    folder: str
+    cwd: str
+    seconds: float
+    memory_bytes: int  # 0 means no limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,4 +258,4 @@ class RunComponent:
 
 
 COPY = "copy"
-Request = GoOn | Measure | PrepareCase | PrepareCopy | RunComponent | Serve | EndFork
+Request = GoOn | Measure | PrepareCase | PrepareCopy | RunComponent | Serve

@@ -3,18 +3,15 @@
 This Python is the user's. It gets the `triage` package alone, not the packages installed beside it.
 """
 
-import gc
 import importlib.machinery
 import importlib.util
 import json
-import os
 import re
 import sys
 from pathlib import Path
 from typing import Any
 
-# With these torch writes logs into the user's folder, and loads its compiler before the stand-in is there.
-_DEBUGGING = ("TORCH_COMPILE_DEBUG", "TORCH_TRACE")
+_WORKER = Path(__file__).resolve().parent
 
 
 def _keep_byte_code_of_packages() -> None:
@@ -22,7 +19,8 @@ def _keep_byte_code_of_packages() -> None:
     write = importlib.machinery.SourceFileLoader.set_data
 
     def write_for_packages(self: Any, path: str, *args: Any, **kwargs: Any) -> None:
-        if re.search(r"/(site-packages|dist-packages|(wheels|packages)/[0-9a-f]{20})/", path):
+        is_triages = path.startswith(f"{_WORKER.parent}/")
+        if is_triages or re.search(r"/(site-packages|dist-packages|(wheels|packages)/[0-9a-f]{20})/", path):
             write(self, path, *args, **kwargs)
 
     setattr(importlib.machinery.SourceFileLoader, "set_data", write_for_packages)  # noqa: B010
@@ -40,29 +38,17 @@ def _put_the_revision_first(startup: Path) -> None:
 
 def main() -> None:
     _keep_byte_code_of_packages()
-    for name in _DEBUGGING:
-        os.environ.pop(name, None)
-    worker = Path(__file__).resolve().parent
-    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != worker]
-    spec = importlib.util.spec_from_file_location("triage", worker.parent / "__init__.py")
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _WORKER]
+    spec = importlib.util.spec_from_file_location("triage", _WORKER.parent / "__init__.py")
     assert spec and spec.loader
     sys.modules["triage"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["triage"])
 
     _put_the_revision_first(Path(sys.argv[1]).with_name("startup"))
 
-    from triage.worker.channel import Channel
-    from triage.worker.jobs import load
+    from triage.worker.jobs import do_and_exit
 
-    channel = Channel(Path(sys.argv[1]))
-    gc.disable()  # importing torch makes no garbage, and looking for some takes a quarter of the time
-    run = load(channel.job)
-    gc.freeze()
-    gc.enable()
-    run(channel)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)  # tearing torch down takes longer than many jobs
+    do_and_exit(Path(sys.argv[1]))
 
 
 if __name__ == "__main__":

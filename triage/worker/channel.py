@@ -22,9 +22,9 @@ from triage.worker.startup import triage_passes
 START = "start.pickle"
 MESSAGES = "messages.jsonl"
 OUTPUT = "output.log"
-# Of a job in a server's fork:
-STREAMS = "streams.log"
-ALIVE = "alive"  # a named pipe, which it holds open until it ends
+# Named pipes, between the parent and the guard of a job in a server's fork:
+LIFELINE = "lifeline"
+REPORT_AND_STREAMS = ("report", "stdout", "stderr")
 
 Sent = TypeVar("Sent", bound=Message)
 
@@ -56,6 +56,13 @@ class Channel:
             os.dup2(nothing.fileno(), 0)
             os.dup2(output.fileno(), 1)
             os.dup2(output.fileno(), 2)
+
+    def close(self) -> None:
+        """In a fork, which must not speak for this worker."""
+        self._messages.close()
+        if self._requests and self._bell is not None:
+            self._requests.close()
+            os.close(self._bell)
 
     def send(self, message: Message) -> None:
         self._messages.write(f"{type(message).__name__} {json.dumps(message, default=vars)}\n")

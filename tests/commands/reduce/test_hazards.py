@@ -4,7 +4,6 @@ import textwrap
 
 import pytest
 
-from triage.measure.servers import open_servers
 from triage.measure.variants import for_running, of_revision
 from triage.measure.worker import run_job
 from triage.model.jobs import HazardsJob
@@ -53,13 +52,12 @@ def test_each_kind_is_found_and_a_fork_that_dies_or_hangs_spares_the_next(env, t
         return run_job(env, HazardsJob(path=str(tmp_path / "script.py"), is_thorough=True), variant, **limit)
 
     found = {}
-    with open_servers(env) as servers:
-        servers.start(variant, ["triage.worker.reduction.hazards"])
-        assert run("import os; os.kill(os.getpid(), 11)").result.shown == "crash (SIGSEGV)"
-        assert run("while True: pass", timeout=0.2).result.outcome == "timeout"
-        for body in KINDS:
-            worker = run(SCRIPT.format(body=textwrap.indent(body, "    ")))
-            assert worker.result.passed, (body, worker.result.detail)
-            found[body] = worker.last(FoundHazards).hazards
+    env.servers.start(variant, ["triage.worker.reduction.hazards"])
+    assert run("import os; os.kill(os.getpid(), 11)").result.shown == "crash (SIGSEGV)"
+    assert run("while True: pass", timeout=0.2).result.outcome == "timeout"
+    for body in KINDS:
+        worker = run(SCRIPT.format(body=textwrap.indent(body, "    ")))
+        assert worker.result.passed, (body, worker.result.detail)
+        found[body] = worker.last(FoundHazards).hazards
     assert {body: [each.kind for each in hazards] for body, hazards in found.items()} == KINDS
     assert found["tl.store(out + i - 1, 1.0)"][0].text == "goes out of bounds in `tl.store(out + i - 1, 1.0)`"

@@ -20,7 +20,7 @@ from triage.files import digest
 from triage.measure.environment import Environment
 from triage.measure.method import choose_method
 from triage.measure.runs import RunOptions, open_run
-from triage.measure.servers import Servers, open_servers
+from triage.measure.servers import TORCH_MODULES, Servers
 from triage.measure.sides import check_sides
 from triage.measure.variants import for_compiling
 from triage.measure.worker import NO_BUILD
@@ -30,9 +30,7 @@ from triage.model.variants import Build, Variant
 from triage.process import Cancelled
 from triage.runs import Run
 
-# Torch and NumPy import these when they first need them, which would be in every trial.
-_LAZY_MODULES = ["torch.fx.experimental.symbolic_shapes", "numpy.random", "numpy.testing"]
-_RECORDING_MODULES = ["triage.worker.jobs.record", *_LAZY_MODULES]
+_RECORDING_MODULES = ["triage.worker.jobs.record", *TORCH_MODULES]
 _IR_MODULES = ["triage.worker.jobs.compile_ir"]
 _REPLAY_MODULES = ["triage.worker.jobs.replay"]
 
@@ -55,13 +53,13 @@ def run_reduce(
     keys = [build.key for build in builds.values()]
     request = ReduceRequest(spec=spec, good=good, bad=bad, builds=keys, cases=list(options.cases))
     modules = _IR_MODULES if spec.is_ir else _RECORDING_MODULES
-    with open_run(env, KIND, request, RunOptions(options.fresh)) as run, open_servers(env) as servers:
+    with open_run(env, KIND, request, RunOptions(options.fresh)) as run:
         for side, build in builds.items():
-            servers.start(for_compiling(Variant(name=side, build=build)), modules)
+            env.servers.start(for_compiling(Variant(name=side, build=build)), modules)
         if not spec.is_ir and choose_method(env, spec) == "replay" and env.settings.executor == "local":
-            servers.start(NO_BUILD, _REPLAY_MODULES, forks=False)
+            env.servers.start(NO_BUILD, _REPLAY_MODULES, forks=False)
         start = find_start(env, run, builds)
-        tester = Tester(env, run, spec, builds, servers, start.seen)
+        tester = Tester(env, run, spec, builds, start.seen)
         if spec.is_ir:
             _reduce(env, run, tester, IrForm(start.reproducer), start.case, options)
         else:
@@ -88,7 +86,7 @@ def _reduce(
     tester.on_trial = lambda: env.progress.status(saver.status())
     is_finished = False
     try:
-        with _until(options.deadline, tester.servers):
+        with _until(options.deadline, env.servers):
             for program in reduce(best, form.passes(), test):
                 saver.save(program)
             is_finished = True

@@ -28,7 +28,7 @@ class Safety:
         variants = [for_running(tester.env, tester.variant(side), None) for side in SIDES]
         # One that needs no other NumPy, if there is one.
         self._variant = min(variants, key=lambda variant: len(variant.requirements))
-        tester.servers.start(self._variant, _MODULES)
+        tester.env.servers.start(self._variant, _MODULES)
 
     def begin(self, start: Script) -> None:
         """Raises `TriageError` if the wrong outputs may be the kernel's own fault."""

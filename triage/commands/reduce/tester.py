@@ -20,7 +20,6 @@ from triage.measure import codegen
 from triage.measure.environment import Environment
 from triage.measure.recompile import SIDES
 from triage.measure.replay import comparison_of, new_plan, time_here, variant_launch
-from triage.measure.servers import Servers
 from triage.measure.subjects import find_subject
 from triage.measure.unoptimised import with_unoptimised
 from triage.model.kernels import Recording
@@ -51,7 +50,6 @@ class Tester:
         run: Run,
         spec: ProbeSpec,
         builds: Mapping[Side, Build],
-        servers: Servers,
         target: Seen,
     ) -> None:
         self.patient_env = env  # with the whole of --timeout
@@ -59,7 +57,6 @@ class Tester:
         self.env.progress = Silent()
         self.spec = spec
         self.builds = builds
-        self.servers = servers
         self.target = target
         self.count = 0
         self.kept: dict[str, Tried] = {}  # by the text of each program that showed the symptom
@@ -97,7 +94,7 @@ class Tester:
                         if self._note(program, done.result()):
                             shown.append(program)
             except BaseException:
-                self.servers.stop()
+                self.env.servers.stop()
                 raise
 
     def shows(self, program: Program) -> bool:

@@ -1,12 +1,35 @@
 """One module for each job in `model.jobs`."""
 
 import functools
+import gc
+import os
+import sys
 from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
 
 from triage import vendors
 from triage.model import jobs
 from triage.model.messages import FoundDevice
 from triage.worker.channel import Channel
+
+# With these torch writes logs into the user's folder, and loads its compiler before the stand-in is there.
+_DEBUGGING = ("TORCH_COMPILE_DEBUG", "TORCH_TRACE")
+
+
+def do_and_exit(folder: Path) -> NoReturn:
+    """Do the job in `folder`."""
+    for name in _DEBUGGING:
+        os.environ.pop(name, None)
+    channel = Channel(folder)
+    gc.disable()  # importing torch makes no garbage, and looking for some takes a quarter of the time
+    run = load(channel.job)
+    gc.freeze()
+    gc.enable()
+    run(channel)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # tearing torch down takes longer than many jobs
 
 
 def load(job: jobs.Job) -> Callable[[Channel], None]:
@@ -29,7 +52,7 @@ def load(job: jobs.Job) -> Callable[[Channel], None]:
         case jobs.ServeJob():
             from triage.worker.jobs import serve
 
-            return serve.prepare(job, load)
+            return serve.prepare(job)
         case jobs.TypesJob():
             from triage.worker.reduction import types
 

@@ -4,83 +4,92 @@ import contextlib
 import gc
 import importlib
 import os
-import signal
 import sys
+import threading
 import traceback
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from triage.model.jobs import Job, ServeJob
-from triage.model.messages import EndFork, Ready, Serve
-from triage.worker.channel import ALIVE, STREAMS, Channel
+from triage import guard
+from triage.model.jobs import ServeJob
+from triage.model.messages import Ready, Serve
+from triage.worker import jobs
+from triage.worker.channel import LIFELINE, REPORT_AND_STREAMS, Channel
+from triage.worker.forks import fork
 
-Load = Callable[[Job], Callable[[Channel], None]]
 
-
-def prepare(job: ServeJob, load: Load) -> Callable[[Channel], None]:
+def prepare(job: ServeJob) -> Callable[[Channel], None]:
     """Make the imports, and return the function that serves."""
     for name in job.modules:
         with contextlib.suppress(ImportError):  # a job that needs it will say so
             importlib.import_module(name)
 
     def serve(channel: Channel) -> None:
-        children: dict[str, int] = {}  # by their job's folder
-        answer = Ready()
+        packages = sorted({name.partition(".")[0] for name in sys.modules})
+        answer = Ready(packages=packages, has_threads=threading.active_count() > 1)
         while True:
             request = channel.ask(answer)
+            assert isinstance(request, Serve)
+            if job.forks:
+                _reap()
+                _start(request, channel)
+            else:
+                _do_in_turn(request)
             answer = Ready()
-            if isinstance(request, EndFork):
-                answer = Ready(status=_end(children.pop(request.folder, None)))
-            elif isinstance(request, Serve) and job.forks:
-                children[request.folder] = _start(request, load)
-            elif isinstance(request, Serve):
-                _do(request, load)
-                gc.collect()  # the job's tensors
 
     return serve
 
 
-def _do(request: Serve, load: Load) -> None:
+def _do_in_turn(request: Serve) -> None:
     channel = Channel(Path(request.folder))
-    load(channel.job)(channel)
+    jobs.load(channel.job)(channel)
+    gc.collect()  # the job's tensors
 
 
-def _start(request: Serve, load: Load) -> int:
-    alive = os.open(Path(request.folder, ALIVE), os.O_WRONLY)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about threads: torch's are idle, as the server computes nothing
-        child = os.fork()
-    if not child:
-        _work(request, load)
-    os.close(alive)
-    return child
+def _reap() -> None:
+    """The guards that have ended. They have reported by themselves."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
-def _end(child: int | None) -> int | None:
-    """Its exit status. None if it belonged to an earlier server."""
-    if child is None:
-        return None
-    os.kill(child, signal.SIGKILL)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(child, signal.SIGKILL)  # its ptxas
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def _work(request: Serve, load: Load) -> NoReturn:
-    status = 1
+def _start(request: Serve, channel: Channel) -> None:
+    """The first fork is the job's guard, and the second does the job."""
+    lifeline = os.open(Path(request.folder, LIFELINE), os.O_RDONLY)
+    report, stdout, stderr = (os.open(Path(request.folder, name), os.O_WRONLY) for name in REPORT_AND_STREAMS)
+    pipes = (lifeline, report, stdout, stderr)
+    if fork():
+        for pipe in pipes:
+            os.close(pipe)
+        return
     try:
-        os.setpgid(0, 0)
+        channel.close()
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        wakeups = guard.begin()
+        child = fork()
+        if not child:
+            guard.leave(wakeups)
+            for pipe in pipes:
+                os.close(pipe)
+            _work(request)
+        os.environ.pop(guard.PROBE, None)  # it is the server's
+        guard.supervise(child, wakeups, lifeline, report, request.seconds, request.memory_bytes)
+    finally:
+        os._exit(0)
+
+
+def _work(request: Serve) -> NoReturn:
+    folder = Path(request.folder)
+    try:
+        os.chdir(request.cwd)
         os.environ.update(request.variables)
-        streams = os.open(Path(request.folder, STREAMS), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
-        os.dup2(streams, 1)
-        os.dup2(streams, 2)
-        _do(request, load)
-        status = 0
+        sys.modules["sitecustomize"].move_to(request.variables[guard.PROBE])
+        jobs.do_and_exit(folder)
     except BaseException:
         traceback.print_exc()
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(status)
+        os._exit(1)

@@ -18,8 +18,7 @@ class Children:
 
     def note_launch(self) -> None:
         if str(os.getpid()) != self._pid:
-            with self._file.open("a") as file:
-                file.write(f"{os.getpid()}\n")
+            sys.modules["sitecustomize"].note(IMPORTED)
 
     def leave_out(self) -> None:
         if set(self._noted()[self._earlier :]) - {self._pid}:

@@ -279,7 +279,10 @@ def _patch_files(tape: Tape) -> None:
 def _keep_compiler_out() -> None:
     """Meta kernels import torch's compiler only to switch it off, which takes seconds."""
     wrapper = torch._disable_dynamo(lambda: None).__code__
-    for found in gc.get_objects():
+    gc.unfreeze()  # what the imports made is frozen, and would not be listed
+    objects = gc.get_objects()
+    gc.freeze()
+    for found in objects:
         if type(found) is FunctionType and found.__code__ is wrapper:
             _call_directly(vars(found)["__wrapped__"])
 

@@ -73,8 +73,8 @@ def _settings() -> "Any":
         return json.load(file)
 
 
-def _note(name: str) -> None:
-    """With the id of this process."""
+def note(name: str) -> None:
+    """Add this process's id to that file of the startup folder."""
     with contextlib.suppress(OSError), open(os.path.join(_FOLDER, name), "a") as file:
         file.write(f"{os.getpid()}\n")
 
@@ -93,7 +93,7 @@ class _RevisionFirst:
             return None
         spec = PathFinder.find_spec(name, [_settings()["home"]])
         if not spec or not spec.has_location:  # a namespace package has parts elsewhere too
-            _note(IMPORTED)
+            note(IMPORTED)
             return None
         if name == "triton" and "triage_warnings" not in sys.modules:
             if "triage_passes" not in sys.modules:  # a worker brings its own
@@ -115,7 +115,7 @@ class _RevisionFirst:
 
         def noting(*args: object) -> object:
             vars(spec.loader).pop(step, None)
-            _note(IMPORTED)
+            note(IMPORTED)
             return load(*args)
 
         setattr(spec.loader, step, noting)
@@ -197,14 +197,25 @@ def load(name: str) -> None:
     spec.loader.exec_module(sys.modules[name])
 
 
+def move_to(folder: str) -> None:
+    """In a fork, become a Python of the probe that has this startup folder."""
+    global _FOLDER, __file__
+    left = _settings()["front"]
+    _FOLDER, __file__ = folder, os.path.join(folder, "sitecustomize.py")
+    _settings.cache_clear()
+    sys.path[:] = _settings()["front"] + [entry for entry in sys.path if entry not in left]
+    importlib.invalidate_caches()
+    note(STARTED)
+
+
 def _install() -> None:
-    _note(STARTED)
+    note(STARTED)
     os.environ.update(json.loads(os.environ.pop(_IGNORED, "{}")))
     sys.meta_path.insert(0, _RevisionFirst)
     _keep_path_in_children()
     for name in _settings()["packages"]:  # a .pth file may have imported it
         if _is_revision(getattr(sys.modules.get(name), "__file__", None)):
-            _note(IMPORTED)
+            note(IMPORTED)
 
 
 if __name__ == "sitecustomize":
