@@ -1,21 +1,25 @@
 """The speed of a scan over releases, as ratios in one run.
 
-    python scripts/bench_scan.py codegen [--kernel NAME|FILE] [--good 3.0.0] [--bad 3.9.0]
+    python scripts/bench_scan.py releases|readme|configs [--baseline REVISION|FOLDER]
     python scripts/bench_scan.py gpu BUNDLE
 
-codegen: a first scan on cached wheels against a plain loop, then a repeat, and the main process's memory.
-The plain loop starts one Python for each release in turn, which imports torch and Triton and compiles the
-same launches under torch's FakeTensorMode. It needs a script that FakeTensorMode can run.
+The first three run one command with this checkout and with an earlier triage, each on cached wheels with no
+compile kept, and then repeat it. releases: a transpose from 3.0.0 to 3.9.0. readme: the README's command.
+configs: a matrix product of 100 configs, under the installed Triton alone.
 
 gpu: the GPU time of replaying a bundle against one `do_bench` for each of its cases and revisions.
 """
 
 import argparse
+import compileall
 import json
+import os
+import shutil
 import subprocess
 import sys
-import time
-from dataclasses import replace
+import tempfile
+import zipfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage import process
@@ -24,29 +28,12 @@ from triage.measure.bundles import open_bundle
 from triage.measure.environment import Environment
 from triage.measure.replay import time_here
 from triage.measure.saved import load_scan
-from triage.measure.variants import of_revision
 from triage.measure.worker import NO_BUILD
 from triage.progress import Silent
 
 ROOT = Path(__file__).resolve().parent.parent
+INPUTS = ROOT / "tests/inputs/timing"
 
-PLAIN_LOOP = """
-import runpy, sys, torch, triton
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from triton.backends.compiler import GPUTarget
-from triton.runtime.jit import JITFunction
-
-class Driver:
-    get_current_device = get_current_stream = lambda *_: 0
-    get_current_target = lambda _: GPUTarget("cuda", 90, 32)
-
-triton.runtime.driver.set_active(Driver())
-run = JITFunction.run
-JITFunction.run = lambda self, *args, **kwargs: run(self, *args, **kwargs | {"warmup": True})
-FakeTensor.data_ptr = lambda _: 0
-with FakeTensorMode():
-    runpy.run_path(sys.argv[1], run_name="__main__")
-"""
 
 MEASURED_TRIAGE = """
 import atexit, resource, sys
@@ -80,32 +67,71 @@ print(seconds)
 """
 
 
-def timed_triage(*arguments: str) -> tuple[float, int, list[str]]:
-    """Seconds, the main process's peak memory in MiB, and the revisions scanned."""
-    started = time.monotonic()
-    command = [sys.executable, "-c", MEASURED_TRIAGE, "bisect", "--probe=codegen", "--json", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    revisions = [each["revision"] for each in json.loads(done.stdout)["revisions"]]
-    return time.monotonic() - started, int(done.stderr.split()[-1]) >> 10, revisions
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float  # of all its processes
+    memory: int  # the main process's peak, in MiB
+
+    def __str__(self) -> str:
+        return f"{self.wall:.1f} s, {self.cpu:.1f} CPU s, main process {self.memory} MiB"
 
 
-def codegen(kernel: Path, good: str, bad: str) -> None:
-    scan = [f"--kernel={kernel}", f"--good={good}", f"--bad={bad}"]
-    revisions = timed_triage(*scan)[2]  # downloads the wheels, and warms the disk cache for both sides
-    unseen = [*scan, f"--env=TRITON_BENCHMARK={time.time()}"]  # a knob that no kept compile has
-    first, memory, _ = timed_triage(*unseen)
-    repeat = timed_triage(*unseen)[0]
-    plain = 0.0
-    with Environment(load_settings(), Silent()) as env:
-        for revision in revisions:
-            with env.cache.scratch() as scratch:
-                arguments = [sys.executable, "-c", PLAIN_LOOP, str(kernel)]
-                done = process.run(env.command(of_revision(revision, env.prebuilt.get), arguments, scratch))
-            assert done.ok, done.stderr
-            plain += done.seconds
-    print(f"{len(revisions)} releases, {process.cores()} cores")
-    print(f"plain loop {plain:.1f} s, scan {first:.1f} s: ratio {first / plain:.2f}")
-    print(f"repeat {repeat:.2f} s, main process {memory} MiB")
+def scan(tree: Path, arguments: list[str], cache: Path, *, offline: bool = True) -> Cost:
+    variables = {**os.environ, "TRIAGE_CACHE_DIR": str(cache)}
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tree), os.environ.get("PYTHONPATH")]))
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    if offline:
+        variables["TRIAGE_OFFLINE"] = "1"
+    before = os.times()
+    command = [sys.executable, "-c", MEASURED_TRIAGE, "bisect", *arguments]
+    done = subprocess.run(command, env=variables, cwd=cache, capture_output=True, text=True, check=False)
+    after = os.times()
+    print(f"  {done.stdout.splitlines()[0] if done.stdout else done.stderr}")
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return Cost(after.elapsed - before.elapsed, cpu, int(done.stderr.split()[-1]) >> 10)
+
+
+def arguments_of(part: str, folder: Path) -> list[str]:
+    if part == "readme":
+        return ["--kernel=layer_norm"]
+    if part == "releases":
+        return [f"--kernel={INPUTS}/transpose.py", "--good=3.0.0", "--bad=3.9.0"]
+    wheel = folder / "triton-1.0-py3-none-any.whl"  # a scan needs two revisions, and this one costs nothing
+    with zipfile.ZipFile(wheel, "w") as empty:
+        empty.writestr("triton/__init__.py", "raise SystemExit(125)")
+        empty.writestr("triton-1.0.dist-info/METADATA", "Name: triton\nVersion: 1.0\n")
+    return [f"--kernel={INPUTS}/many_configs.py", f"--good={wheel}", "--bad=installed", "--probe=codegen"]
+
+
+def side_by_side(part: str, baseline: str) -> None:
+    downloads = load_settings().cache_dir
+    downloads.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=downloads.parent) as name:
+        folder = Path(name)
+        old = Path(baseline).absolute()
+        if not old.is_dir():
+            old = folder / "baseline"
+            subprocess.run(["git", "clone", "--quiet", "--shared", ROOT, old], check=True)
+            subprocess.run(["git", "-C", old, "checkout", "--quiet", baseline], check=True)
+        arguments = arguments_of(part, folder)
+        print("Downloading the wheels, and warming the disk's cache")
+        warm_up = [*arguments, "--autotune=1"]
+        scan(ROOT, warm_up, downloads, offline=False)
+        costs: list[Cost] = []
+        for label, tree in ((baseline, old), ("this checkout", ROOT)):
+            compileall.compile_dir(tree / "triage", quiet=1)
+            cache = folder / f"cache-{len(costs)}"
+            cache.mkdir()
+            for area in ("wheels", "packages", "listings"):
+                if (downloads / area).exists():
+                    shutil.copytree(downloads / area, cache / area, copy_function=os.link)
+            costs.append(scan(tree, arguments, cache))
+            print(f"{label}: {costs[-1]}")
+        print(f"repeat: {scan(ROOT, arguments, cache)}")
+    old_cost, cost = costs
+    print(f"On {process.cores()} cores: {cost.cpu / old_cost.cpu:.2f} of the CPU", end=", ")
+    print(f"{cost.wall / old_cost.wall:.2f} of the wall time")
 
 
 def gpu(bundle: Path) -> None:
@@ -127,16 +153,14 @@ def gpu(bundle: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parts = parser.add_subparsers(dest="part", required=True)
-    on_cpu = parts.add_parser("codegen")
-    on_cpu.add_argument("--kernel", type=Path, default=ROOT / "tests/inputs/timing/wide_layer_norm.py")
-    on_cpu.add_argument("--good", default="3.0.0")
-    on_cpu.add_argument("--bad", default="3.9.0")
+    for part in ("releases", "readme", "configs"):
+        parts.add_parser(part).add_argument("--baseline", default="060b0a5")
     parts.add_parser("gpu").add_argument("bundle", type=Path)
     arguments = parser.parse_args()
     if arguments.part == "gpu":
         gpu(arguments.bundle)
     else:
-        codegen(arguments.kernel, arguments.good, arguments.bad)
+        side_by_side(arguments.part, arguments.baseline)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,17 @@ LAYERS = (
 )
 # These run in the user's Python, which has none of triage's dependencies.
 IN_WORKER = ("worker", "case", "signatures", "targets", "errors", "files", "selection", "wording")
-IN_WORKER += ("analysis.ratios", "sampler", "blobs", "vendors", "redaction", "api", "excerpts")
+IN_WORKER += (
+    "analysis.ratios",
+    "analysis.cause.locations",
+    "sampler",
+    "blobs",
+    "guard",
+    "vendors",
+    "redaction",
+    "api",
+    "excerpts",
+)
 IN_WORKER += tuple(f"model.{name}" for name in ("costs", "devices", "jobs", "kernels", "messages", "results"))
 IN_WORKER += tuple(
     f"model.{name}"

@@ -1,5 +1,6 @@
 """Writing files that a kill cannot leave half done, hashing and unpacking."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -103,3 +104,15 @@ def shipped(name: str) -> Path:
     package = Path(__file__).parent
     installed = package / "_data" / name
     return installed if installed.is_dir() else package.parent / name
+
+
+def stamps_in(package: Path) -> list[tuple[str, int, int]]:
+    """The size and time of each of its files. In an editable Triton, the backends are links to folders."""
+    stamps = []
+    for folder, inner, names in os.walk(package, followlinks=True):
+        inner[:] = [name for name in inner if name != "__pycache__"]
+        for name in names:
+            with contextlib.suppress(OSError):
+                status = Path(folder, name).stat()
+                stamps.append((f"{folder}/{name}", status.st_size, status.st_mtime_ns))
+    return sorted(stamps)

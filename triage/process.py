@@ -1,6 +1,7 @@
 """The one way to run a probe or a build: limited in time, memory and output, leaving no process behind."""
 
 import contextlib
+import math
 import os
 import re
 import selectors
@@ -28,6 +29,7 @@ TOKEN_VARIABLES = (
 
 _GUARD = Path(__file__).with_name("guard.py")
 _cancelled = threading.Event()
+_thread = threading.local()
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -184,13 +186,34 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@dataclass
+class _Pool:
+    threads: int
+    unfinished: int
+
+
+def sharing(jobs: int) -> Callable[[], int]:
+    """What gives this thread's part of `jobs`. It grows as the other work of `in_parallel` ends."""
+    pools = _pools_around()
+    return lambda: math.ceil(jobs / math.prod(max(min(each.threads, each.unfinished), 1) for each in pools))
+
+
+def _pools_around() -> list[_Pool]:
+    pools: list[_Pool] = getattr(_thread, "pools", [])
+    return pools
+
+
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], jobs: int) -> list[Result]:
     """`work` on each item, in threads; results in order. An error or Ctrl-C ends the running commands."""
-    pool = ThreadPoolExecutor(max(jobs, 1))
+    items = list(items)
+    own = _Pool(max(jobs, 1), len(items))
+    around = [*_pools_around(), own]
+    pool = ThreadPoolExecutor(own.threads, initializer=setattr, initargs=(_thread, "pools", around))
     try:
         futures = [pool.submit(work, item) for item in items]
         for future in as_completed(futures):
             future.result()
+            own.unfinished -= 1
         return [future.result() for future in futures]
     except BaseException:
         _cancelled.set()

@@ -28,3 +28,8 @@ def cut(text: str, width: int, mark: str = "…") -> str:
 def short_revision(name: str) -> str:
     """A whole sha is cut to ten digits. Any other name stays."""
     return name[:10] if len(name) == 40 and name.isalnum() else name
+
+
+def duration(seconds: float) -> str:
+    """Such as "40 s" or "12 min"."""
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"

@@ -4,15 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.measure.recordings import HEAD, record_with
+from triage.analysis.cause.locations import located_lines
 from triage.config import load_settings
 from triage.measure import codegen
 from triage.measure.environment import Environment
+from triage.measure.stages import stage_texts
 from triage.measure.subjects import find_subject
 from triage.model.stored import Record
 from triage.model.variants import Recompile, RecompiledCase, Variant
 from triage.progress import Silent
 from triage.runs import start_run
 from triage.targets import TARGETS
+from triage.worker.compiler import lines
 
 pytestmark = pytest.mark.triton
 
@@ -124,3 +128,61 @@ def test_what_an_earlier_compile_leaves_in_llvm_does_not_depend_on_the_cache(env
         last = cold.launches[-1]
         case = RecompiledCase(case=last.case, kernel="sums", step=last.step, config="", options=[{}])
         assert code(record("1", Recompile(tape=cold.tape, cases=[case]))) == code(cold)
+
+
+MOVING = """
+sys.addaudithook(
+    lambda event, args: event == "subprocess.Popen" and "--gpu-name" in str(args[1]) and log.write("ptxas ")
+)
+log = open(__file__ + ".log", "w", buffering=1 << 10)
+
+@triton.jit
+def edited(x):
+    {body}
+
+@triton.jit
+def helper(values):
+    return tl.sum(values * values, 0)
+
+@triton.jit
+def moved(x):
+    values = tl.load(x + tl.arange(0, 256))
+    tl.store(x, helper(values))
+
+edited[(1,)](x)
+moved[(1,)](x, enable_fp_fusion={fuses})
+log.close()
+"""
+
+
+@pytest.mark.parametrize("revision", ["3.0.0", "3.9.0"])
+def test_an_edit_compiles_only_its_kernel_and_the_others_get_their_new_lines(env, tmp_path, revision):
+    script = tmp_path / "script.py"
+
+    def located(run, recording):
+        stages = stage_texts(run.blobs, recording.launches[-1].binaries[0])
+        return {stage: located_lines(stage, text) for stage, text in stages.items()}
+
+    def record(body, *, fuses=True, **how):
+        script.write_text(HEAD + MOVING.format(body=body, fuses=fuses))
+        return record_with(env, script, revision, read=located, **how), Path(f"{script}.log").read_text()
+
+    short, long = "tl.store(x, 1.0)", "tl.store(x, 1.0)\n    tl.store(x + 1, 2.0)"
+    before, ran = record(short)
+    assert ran == "ptxas " * 2
+    after, ran = record(long)
+    assert ran == "ptxas "
+    (tmp_path / "none").mkdir()
+    assert after == record(long, compiles=tmp_path / "none")[0] != before
+
+    other_knob = {"TRITON_KNOB": "1"}  # so the compiler runs again, and gives the same PTX
+    assert record(short, variables=other_knob) == (before, "")
+    assert record(short, variables=other_knob, fuses=False)[1] == "ptxas "
+
+
+def test_code_that_holds_its_line_is_not_moved():
+    old, new = {"k.py": [3]}, {"k.py": [5]}
+    outputs = {"ttir": 'loc("k.py":3:1)', "llir": "ret void"}
+    assert lines.moved(outputs, old, new)["ttir"] == 'loc("k.py":5:1)'
+    assert lines.moved(outputs | {"llir": "call void @__assertfail(i32 3)"}, old, new) is None
+    assert lines.moved(outputs | {"spirv": "of another vendor"}, old, new) is None

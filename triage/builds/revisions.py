@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from triage.builds.python import Python
 from triage.builds.releases import Releases, as_version
 from triage.cache import Cache
 from triage.errors import BadInput, Untestable
-from triage.files import digest, file_digest
+from triage.files import digest, file_digest, stamps_in
 from triage.model.variants import Build
 
 INSTALLED = "installed"
@@ -46,18 +45,6 @@ def _hint(name: str) -> str:
     if difflib.get_close_matches(name.lower(), [INSTALLED, "current"], cutoff=0.8):
         return f" Did you mean {INSTALLED}?"
     return " `triage doctor` names the newest release." if name.lower() in ("latest", "newest") else ""
-
-
-def _stamps(package: Path) -> list[tuple[str, int, int]]:
-    """Of each of its files, tools included. In an editable install, the backends are links to folders."""
-    stamps = []
-    for folder, inner, names in os.walk(package, followlinks=True):
-        inner[:] = [name for name in inner if name != "__pycache__"]
-        for name in names:
-            with contextlib.suppress(OSError):
-                status = Path(folder, name).stat()
-                stamps.append((f"{folder}/{name}", status.st_size, status.st_mtime_ns))
-    return sorted(stamps)
 
 
 class Prebuilt:
@@ -101,7 +88,7 @@ class Prebuilt:
             return self.releases.get(Version(self.check(name)))
         if name == INSTALLED:
             assert self._python.triton_folder
-            return Build(name, digest(_stamps(self._python.triton_folder)), None)
+            return Build(name, digest(stamps_in(self._python.triton_folder)), None)
         self._check_fits(Path(name))
         return unpack_wheel(self._cache, name, Path(name))
 

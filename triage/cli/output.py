@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from typing import TextIO, cast
 
@@ -17,6 +18,7 @@ from triage.reports.text import plain
 
 SCHEMA = 1
 FOUND_EXIT_STATUS = 3
+LOG_SECONDS = 20  # between two statuses, where stderr is no terminal
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -65,7 +67,37 @@ class _Terminal:
         self._status.update(Text(plain(hide_in_output(message))))  # before it is cut to the line's width
 
 
+class _Log:
+    """A log cannot replace a line, so it gets the latest status now and then."""
+
+    def __init__(self) -> None:
+        self._latest = self._printed = ""
+
+    def note(self, message: str) -> None:
+        tell(message)
+
+    def status(self, message: str) -> None:
+        self._latest = message
+
+    def print_until(self, over: threading.Event) -> None:
+        while not over.wait(LOG_SECONDS):
+            if self._latest != self._printed:
+                self._printed = self._latest
+                tell(self._printed)
+
+
 @contextlib.contextmanager
 def progress() -> Iterator[Progress]:
-    with console(stderr=True).status("Starting") as status:
-        yield _Terminal(status)
+    screen = console(stderr=True)
+    if screen.is_interactive:
+        with screen.status("Starting") as status:
+            yield _Terminal(status)
+        return
+    log, over = _Log(), threading.Event()
+    printer = threading.Thread(target=log.print_until, args=(over,), daemon=True)
+    printer.start()
+    try:
+        yield log
+    finally:
+        over.set()
+        printer.join()

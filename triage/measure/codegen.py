@@ -20,7 +20,7 @@ from triage.model.variants import Build, Tune, Variant
 from triage.runs import Run
 from triage.targets import DEFAULT_TARGET, find_target, target_of
 
-_FORMAT_OF_COMPILES = 1
+_FORMAT_OF_COMPILES = 2
 
 
 def choose_target(env: Environment) -> Target:
@@ -91,7 +91,11 @@ def _job(
     compiles: Path | None = None,
 ) -> RecordJob:
     assert variant.build
-    compiles = compiles or compiles_folder(env, variant.build, for_tuning=isinstance(variant.compiling, Tune))
+    is_tuning = isinstance(variant.compiling, Tune)
+    assemblies = ""
+    if not compiles and not is_tuning:
+        assemblies = str(env.cache.entry("compiles", digest("ptxas", _FORMAT_OF_COMPILES), lambda _: None))
+    compiles = compiles or compiles_folder(env, variant.build, for_tuning=is_tuning)
     return RecordJob(
         subject=subject,
         target=target,
@@ -100,6 +104,7 @@ def _job(
         blobs=str(blobs),
         compiles=str(compiles),
         earlier_blobs=str(run.blobs),
+        assemblies=assemblies,
         processes=env.jobs,
     )
 

@@ -20,6 +20,7 @@ from triage.cache import Cache
 from triage.config import Settings
 from triage.errors import BadInput, Untestable
 from triage.executors.choose import open_executor
+from triage.measure.meter import Meter
 from triage.measure.servers import Servers
 from triage.measure.startup import Startup
 from triage.measure.worker import run_job
@@ -58,6 +59,7 @@ class Environment:
         self.settings = settings
         self.jobs = self.executor.jobs
         self.servers = Servers(self)
+        self.meter = Meter(progress)
         self._keeps_gpu = False
         self._folders = contextlib.ExitStack()
         self._for_this_call: dict[str, Path] = {}
@@ -103,6 +105,7 @@ class Environment:
             other = Environment(settings, self.progress, self.requirements, variables)
             other.gpu = self.gpu  # both compile for one target
             other.executor = self.executor  # and wait for one lock
+            other.meter = self.meter
             self._others[python] = self._others[other.python.path] = other
         return self._others[python]
 

@@ -12,6 +12,7 @@ from triage.measure import codegen, correctness
 from triage.measure.environment import Environment
 from triage.measure.inputs import current_call, note_inputs
 from triage.measure.metric import run_for_number
+from triage.measure.reuse import basis_of, still_holds
 from triage.measure.script import run_script
 from triage.model.observations import Observation
 from triage.model.results import Result, untestable
@@ -32,12 +33,16 @@ Value = TypeVar("Value")
 def observe(
     env: Environment, run: Run, spec: ProbeSpec, variant: Variant, metric: Metric | None = None
 ) -> Observation:
-    """Probe a variant and save what was seen. A subject always runs again: what it reads is not known.
+    """Probe a variant and save what was seen. A user's subject always runs again: it may read anything.
 
     With `metric`, a command passes only if it prints its number.
     """
     earlier = run.load(KIND, variant.name, Observation)
-    observed = probe(env, run, spec, variant, earlier, metric)
+    basis = basis_of(env.under(variant.python), spec, variant)
+    if earlier and still_holds(run, earlier, basis):
+        observed = earlier
+    else:
+        observed = probe(env, run, spec, variant, earlier, metric).model_copy(update={"basis": basis})
     save(run, observed)
     return observed
 
@@ -113,7 +118,8 @@ def side_by_side(
 ) -> list[Value]:
     """Call `work`, which observes, on each item. Commands take turns on a GPU unless `--jobs` is set."""
     share = not spec.subject and env.gpu and env.settings.jobs
-    with env.keep_gpu() if share else contextlib.nullcontext():
+    items = list(items)
+    with env.keep_gpu() if share else contextlib.nullcontext(), env.meter.expecting(len(items)):
         return in_parallel(work, items, env.jobs)
 
 

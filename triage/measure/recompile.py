@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage import process
+from triage.analysis.cause.knobs import PTXAS_VARIABLES
 from triage.measure.environment import Environment
 from triage.measure.observe import probe
 from triage.measure.stages import stage_texts
@@ -20,7 +21,6 @@ from triage.process import in_parallel
 from triage.runs import Run
 
 SIDES: tuple[Side, Side] = ("good", "bad")
-_PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 
 
 def with_options(
@@ -117,7 +117,7 @@ class Trials:
         return found | self._with_other_ptxas(side, again)
 
     def _with_other_ptxas(self, side: Side, cases: Sequence[RecompiledCase]) -> dict[str, CompiledVariant]:
-        variables = dict.fromkeys(_PTXAS_VARIABLES, str(self.ptxas_file(OTHER[side])))
+        variables = dict.fromkeys(PTXAS_VARIABLES, str(self.ptxas_file(OTHER[side])))
         recording = self.recompile(side, cases, variables)
         binaries = {launch.case: launch.binaries[0] for launch in recording.launches}
         reason = recording.result.signature or "the script did not reach this launch again"

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # Torch and NumPy import the later ones when they first need them, which would be in every job.
 TORCH_MODULES = ["torch", "torch.fx.experimental.symbolic_shapes", "numpy.random", "numpy.testing"]
 
+_SHARED_MODULES = [*TORCH_MODULES, "triage.worker.errors", "triage.worker.record.without_dynamo"]
 _TRITONS_VARIABLE = re.compile("TRITON_|MLIR_|LLVM_|PTXAS_|DISABLE_(LLVM|PTXAS)_OPT$")
 _TIMED_OUT = process.Completed(-signal.SIGKILL, "", "", 0, "timeout")
 
@@ -86,10 +87,11 @@ class Servers:
             name: value for name, value in variant.variables.items() if not _TRITONS_VARIABLE.match(name)
         }
         plain = Variant(name="", variables=variables, requirements=variant.requirements)
+        key = digest(_key(plain), dict(os.environ))
         with self._starting:
-            if _key(plain) not in self._shared:
-                self._shared[_key(plain)] = self._new(plain, TORCH_MODULES, forks=True)
-            return self._shared[_key(plain)]
+            if key not in self._shared:
+                self._shared[key] = self._new(plain, _SHARED_MODULES, forks=True)
+            return self._shared[key]
 
     def _new(self, variant: Variant, modules: Sequence[str], *, forks: bool) -> "_Server":
         scratch = self._stack.enter_context(self._env.cache.scratch())

@@ -1,13 +1,15 @@
 """The one client of a worker: it starts the process, reads its messages, and restarts it after a crash."""
 
 import contextlib
+import functools
 import json
 import os
 import pickle
 import select
 import subprocess
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -15,9 +17,10 @@ from typing import TYPE_CHECKING, TypeVar
 from triage import process
 from triage.errors import Untestable
 from triage.measure.endings import judge, with_dying_pass
+from triage.measure.retries import next_try
 from triage.measure.startup import Startup
-from triage.model.jobs import Job, Start
-from triage.model.messages import Finished, GaveUp, Message, Request, Step
+from triage.model.jobs import Job, RecordJob, Start
+from triage.model.messages import CompileEnded, Finished, GaveUp, Message, Request, Step
 from triage.model.results import Result, TritonWarning, untestable
 from triage.model.variants import Variant
 from triage.redaction.echoes import match_pattern
@@ -77,6 +80,11 @@ class Worker:
         self._scratch = scratch
         self._folder = scratch / "job"
         self._process = contextlib.ExitStack()
+        self._cores = 1
+        self._reading = threading.Lock()
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / channel.MESSAGES).touch()
+        self._bytes_read = 0
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [message for message in self.messages if isinstance(message, kind)]
@@ -91,16 +99,40 @@ class Worker:
 
     def run(self, *, needs_gpu: bool, timeout: float | None, afresh: bool) -> None:
         """A process that dies inside a step is started again, and told which steps to leave out."""
+        with contextlib.ExitStack() as stack:
+            if isinstance(self._job, RecordJob) and not self._env.servers.has_own(self._variant):
+                look = functools.partial(self._look_in, process.sharing(self._env.jobs))
+                look()
+                stack.enter_context(self._env.meter.watching(self._variant.name, look))
+            self._run(needs_gpu=needs_gpu, timeout=timeout, afresh=afresh)
+
+    def _look_in(self, share: Callable[[], int]) -> list[CompileEnded]:
+        """Tell a running worker its share of the cores, and return its compiles so far."""
+        cores = share()
+        if cores != self._cores:
+            with contextlib.suppress(OSError):  # the worker will tell of a full disk
+                (self._folder / channel.CORES).write_text(str(cores))
+            self._cores = cores
+        self._read_messages()
+        return self.all(CompileEnded)
+
+    def _run(self, *, needs_gpu: bool, timeout: float | None, afresh: bool) -> None:
         while True:
-            self._prepare(interactive=False, needs_gpu=needs_gpu, timeout=timeout)
-            sent = len(self.messages)
+            with self._reading:
+                self._prepare(interactive=False, needs_gpu=needs_gpu, timeout=timeout)
+                earlier = len(self.messages)
             done = None
             if not afresh:
                 done = self._env.servers.run(self._job, self._variant, self._command, self._folder)
             done = done or self._env.run(self._command)
             self._read_messages()
             self._end(done)
-            if self._job.resumes and done.exceeded and len(self.messages) > sent:
+            sent = self.messages[earlier:]
+            other = next_try(self._job, self.result, sent, self._command.timeout or 0, self._step)
+            if other:
+                self._job = other
+                continue
+            if self._job.resumes and done.exceeded and sent:
                 continue  # the steps before this one took some of its time or memory
             if not self._can_step_over():
                 return
@@ -175,7 +207,6 @@ class Worker:
             match=match_pattern(),
             test_seconds=test_seconds,
         )
-        self._folder.mkdir(exist_ok=True)
         (self._folder / channel.START).write_bytes(pickle.dumps(start, _PICKLE_PROTOCOL))
         for name in (channel.MESSAGES, channel.OUTPUT):
             (self._folder / name).write_bytes(b"")
@@ -188,7 +219,7 @@ class Worker:
         )
 
     def _read_messages(self) -> None:
-        with (self._folder / channel.MESSAGES).open("rb") as file:
+        with self._reading, (self._folder / channel.MESSAGES).open("rb") as file:
             file.seek(self._bytes_read)
             for line in file:
                 if not line.endswith(b"\n"):  # it is still being written, or the worker died in it

@@ -51,6 +51,14 @@ class Graphs:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cut:
+    """A recording that is to end where an earlier one ran out of time."""
+
+    steps: list[str]  # the compiles that had ended
+    result: Result
+
+
+@dataclass(frozen=True, kw_only=True)
 class RecordJob(Job):
     """Runs a subject without a GPU, and compiles what it launches. Sends `Recorded`, or `NeedsGraphs`."""
 
@@ -61,11 +69,14 @@ class RecordJob(Job):
     autotune: int | None  # how many configs of an autotuned kernel to compile
     compiling: Compiling | None
     graphs: Graphs | None = None
+    cut: Cut | None = None
     # These do not change the recording:
     blobs: str = ""  # where its blobs go
     compiles: str = ""  # where this build's compiles are kept
     earlier_blobs: str = ""  # where the tape of a `Recompile` is
-    processes: int = 1
+    assemblies: str = ""  # where ptxas's outputs are kept, for all builds
+    processes: int = 1  # the most that may compile at a time. `Channel.cores` says how many now.
+    may_go_ahead: bool = True  # see `WentAhead`
 
 
 @dataclass(frozen=True, kw_only=True)

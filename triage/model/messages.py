@@ -30,6 +30,20 @@ class Step(Message):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CompileEnded(Message):
+    """Well or not. A restarted worker sends it again for the same step."""
+
+    step: str
+    seconds: float  # since the worker started
+    waiting: int  # other compiles that it knows of, and has not ended
+
+
+@dataclass(frozen=True, kw_only=True)
+class WentAhead(Message):
+    """The subject goes on without waiting for its compiles. So this process only fills the caches."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class GaveUp(Message):
     """A step has left the process unusable, as a fault on the GPU does."""
 

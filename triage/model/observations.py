@@ -31,6 +31,7 @@ class Observation(Record):
     recording: Recording | None = None
     checked: Checked | None = None
     call: str | None = None  # of triage, that saved it
+    basis: str | None = None  # see `measure.reuse`
 
     @property
     def warnings(self) -> list[TritonWarning]:

@@ -22,6 +22,7 @@ from triage.worker.startup import triage_passes
 START = "start.pickle"
 MESSAGES = "messages.jsonl"
 OUTPUT = "output.log"
+CORES = "cores"  # the parent rewrites it as its other workers end
 # Named pipes, between the parent and the guard of a job in a server's fork:
 LIFELINE = "lifeline"
 REPORT_AND_STREAMS = ("report", "stdout", "stderr")
@@ -80,6 +81,14 @@ class Channel:
             os._exit(0)
         os.ftruncate(2, 0)  # a crash is then explained by its own output alone
         return request
+
+    def cores(self) -> int:
+        """How many this worker may keep busy now."""
+        try:
+            share = int((self.folder / CORES).read_text())
+        except (FileNotFoundError, ValueError):  # it gets no share, or that is being rewritten
+            return 1
+        return min(share, len(os.sched_getaffinity(0)))
 
     def sent_earlier(self, kind: type[Sent]) -> list[Sent]:
         """What this job reported before it was restarted, and need not do again."""

@@ -2,8 +2,14 @@
 
 import gc
 import os
+import pickle
+import selectors
 import sys
 import warnings
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
 
 
 def fork() -> int:
@@ -16,3 +22,79 @@ def fork() -> int:
     if not child:
         gc.freeze()  # freeing an MLIR context would wait for threads that the fork lacks
     return child
+
+
+class Fork(Generic[Value]):
+    """One call of `work`, which starts at once."""
+
+    def __init__(self, work: Callable[[], Value]) -> None:
+        self.status = 0  # once it has ended: its exit status, or minus a signal's number
+        self._pipe, writing = os.pipe()
+        self._pid = fork()
+        if self._pid:
+            os.close(writing)
+            return
+        try:
+            with os.fdopen(writing, "wb") as answer:
+                pickle.dump(work(), answer)
+            os._exit(0)
+        finally:
+            os._exit(1)
+
+    def fileno(self) -> int:
+        """It can be read once the work is done."""
+        return self._pipe
+
+    def result(self) -> Value | None:
+        """Wait for it. None if the work raised, or ended the fork."""
+        with os.fdopen(self._pipe, "rb") as answer:
+            content = answer.read()
+        self.status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        if self.status or not content:
+            return None
+        value: Value = pickle.loads(content)
+        return value
+
+
+class Forks(Generic[Value]):
+    """Named pieces of work, at most `processes()` at a time. They start only during a call here."""
+
+    def __init__(self, processes: Callable[[], int], on_done: Callable[[str], None]) -> None:
+        self._processes = processes
+        self._on_done = on_done
+        self._waiting: dict[str, Callable[[], Value]] = {}
+        self._running: dict[str, Fork[Value]] = {}
+        self._results: dict[str, Value | None] = {}
+
+    def unfinished(self) -> list[str]:
+        return [*self._running, *self._waiting]
+
+    def add(self, name: str, work: Callable[[], Value]) -> None:
+        self._waiting[name] = work
+        self._start_some()
+
+    def start_all(self) -> None:
+        """Wait until all work has started, so that it sees this process as it is now."""
+        while self._waiting:
+            self._collect()
+
+    def take(self, name: str) -> Value | None:
+        """Wait for that work. None if it was never added, or failed."""
+        while name in self._running or name in self._waiting:
+            self._collect()
+        return self._results.pop(name, None)
+
+    def _start_some(self) -> None:
+        while self._waiting and len(self._running) < self._processes():
+            name = next(iter(self._waiting))
+            self._running[name] = Fork(self._waiting.pop(name))
+
+    def _collect(self) -> None:
+        with selectors.DefaultSelector() as selector:
+            for name, each in self._running.items():
+                selector.register(each, selectors.EVENT_READ, name)
+            ended = [key.data for key, _ in selector.select()]
+        for name in ended:
+            self._results[name] = self._running.pop(name).result()
+            self._on_done(name)
+        self._start_some()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from triage.analysis.cause.judging import Symptom
 from triage.model.components import Component, Knob
 
-_PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
+PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 # LLVM asks its gate for passes only while Triton has it dump the IR. No function is named, so none is dumped.
 _GATE_VARIABLES = {"LLVM_IR_ENABLE_DUMP": "1"}
 _GATE_OPTIONS = ["-filter-print-funcs=none"]
@@ -37,7 +37,7 @@ def candidates(symptom: Symptom | None, backend: str, other_ptxas: Mapping[str, 
     yield LLVM_OFF
     for version, file in other_ptxas.items():
         # Triton asks ptxas which version of PTX to write, and refuses one that is newer than it knows.
-        variables = dict.fromkeys(_PTXAS_VARIABLES, file)
+        variables = dict.fromkeys(PTXAS_VARIABLES, file)
         yield Knob(
             name=f"ptxas {version}", component="llvm-backend", variables=variables, is_other_ptxas=True
         )

@@ -9,11 +9,11 @@ _TRITONS_OWN = re.compile(r"/triton/(language|experimental)/")
 _MLIR_ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
 _MLIR_USE = re.compile(r' loc\((?:"[^"]*"|[^"()]|\((?:"[^"]*"|[^"()])*\))*\)')
 _MLIR_PART = re.compile(r'"([^"]+)":(\d+)|#loc\d*')
-_LLVM_NODE = re.compile(r"^(!\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
+LLVM_NODE = re.compile(r"^(!\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
 _LLVM_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,]+)')
 _LLVM_USE = re.compile(r",? !dbg (!\d+)")
 _ASSEMBLY_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"(?:\s+"([^"]*)")?', re.MULTILINE)
-_ASSEMBLY_PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
+ASSEMBLY_PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _MAX_DEPTH = 64
 
 
@@ -51,18 +51,33 @@ def _mlir(text: str) -> Iterator[Located]:
             yield Located(_MLIR_USE.sub("", line), _users(places("".join(_MLIR_USE.findall(line)[-1:]))))
 
 
+def llvm_nodes(text: str) -> dict[str, dict[str, str]]:
+    """The fields of each node of debug information, by its name."""
+    return {name: dict(_LLVM_FIELD.findall(fields)) for name, fields in LLVM_NODE.findall(text)}
+
+
+def llvm_file(nodes: dict[str, dict[str, str]], name: str) -> str:
+    """The source file that a node's line is in."""
+    node = nodes[name]
+    scope = node if "file" in node else nodes.get(node.get("scope", ""), {})
+    file = nodes.get(scope.get("file", ""), {})
+    return str(PurePosixPath(file.get("directory", "").strip('"'), file.get("filename", "").strip('"')))
+
+
+def assembly_files(text: str) -> dict[str, str]:
+    """The source files, by the numbers that `.loc` calls them."""
+    return {number: str(PurePosixPath(*parts)) for number, *parts in _ASSEMBLY_FILE.findall(text)}
+
+
 def _llvm(text: str) -> Iterator[Located]:
-    nodes = {name: dict(_LLVM_FIELD.findall(fields)) for name, fields in _LLVM_NODE.findall(text)}
+    nodes = llvm_nodes(text)
 
     def places(name: str) -> Iterator[Place]:
         for _ in range(_MAX_DEPTH):
             node = nodes.get(name)
             if not node:
                 return
-            scope = node if "file" in node else nodes.get(node.get("scope", ""), {})
-            file = nodes.get(scope.get("file", ""), {})
-            path = PurePosixPath(file.get("directory", "").strip('"'), file.get("filename", "").strip('"'))
-            yield Place(str(path), int(node.get("line", 0)))
+            yield Place(llvm_file(nodes, name), int(node.get("line", 0)))
             name = node.get("inlinedAt", "")
 
     for line in text.splitlines():
@@ -72,11 +87,11 @@ def _llvm(text: str) -> Iterator[Located]:
 
 
 def _assembly(text: str) -> Iterator[Located]:
-    files = {number: str(PurePosixPath(*parts)) for number, *parts in _ASSEMBLY_FILE.findall(text)}
+    files = assembly_files(text)
     place = None
     for line in re.split(r"^\s*\.section\s+\.debug", text, maxsplit=1, flags=re.MULTILINE)[0].splitlines():
         if line.lstrip().startswith((".loc\t", ".loc ")):
-            found = _ASSEMBLY_PLACE.findall(line)
+            found = ASSEMBLY_PLACE.findall(line)
             place = _users(Place(files.get(file, ""), int(number)) for file, number in found)
         elif not re.match(r"\s*(\.file\b|\$L__tmp\d+:|\.Ltmp\d+:|// (begin|end) inline asm)", line):
             yield Located(line.expandtabs(2), place)

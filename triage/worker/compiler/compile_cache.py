@@ -14,7 +14,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ import triton
 
 from triage.files import digest
 from triage.model.kernels import Json
-from triage.worker.compiler import forks, llvm_state, versions
+from triage.worker.compiler import clock, lines, llvm_state, versions
 from triage.worker.compiler.ptxas import PtxasWatch
 from triage.worker.errors import warning_watcher
 
@@ -44,6 +44,7 @@ class _Compile:
     ptxas: list[str] = field(default_factory=list)
     cpu_seconds: float = 0
     warnings: list[str] = field(default_factory=list)
+    source_lines: lines.Lines = field(default_factory=dict)
 
 
 class CompileCache:
@@ -51,6 +52,7 @@ class CompileCache:
 
     def __init__(self, folder: Path, scratch: Path, ptxas: PtxasWatch) -> None:
         self.ptxas = ptxas
+        self.spent_seconds = 0.0  # of CPU, by this process on what was not kept
         self._folder = folder
         self._scratch = scratch
 
@@ -88,6 +90,7 @@ class CompileCache:
             "ptxas": made.ptxas,
             "cpu_seconds": made.cpu_seconds,
             "warnings": made.warnings,
+            "source_lines": made.source_lines,
         }
         partial = self._scratch / uuid.uuid4().hex
         with contextlib.suppress(OSError):  # a full disk is not the kernel's failure
@@ -121,21 +124,32 @@ class _Pipeline:
         return run
 
     def _begin(self, first: str, source: Any, metadata: Json) -> None:
-        self._key = digest(self._settings, first, str(source), _without_hash(metadata))
-        self._kept = self._cache.load(self._key)
+        text = str(source)
+        self._made.source_lines = lines.lines_in(text)
+        self._key = digest(self._settings, first, lines.without_numbers(text), _without_hash(metadata))
+        self._kept = self._load()
         if self._kept:
             metadata.update(self._kept.metadata)
             self._cache.ptxas.note(self._kept.ptxas)
-            forks.count_as_spent(self._kept.cpu_seconds)
+            clock.count_as_spent(self._kept.cpu_seconds)
             for message in self._kept.warnings:
                 warning_watcher().note_warning(message)
 
+    def _load(self) -> _Compile | None:
+        kept = self._cache.load(self._key)
+        if not kept or kept.source_lines == self._made.source_lines:
+            return kept
+        outputs = lines.moved(kept.outputs, kept.source_lines, self._made.source_lines)
+        return replace(kept, outputs=outputs) if outputs else None
+
     def _compile(self, name: str, source: Any, metadata: Json) -> Any:
-        started = forks.cpu_seconds()
+        started = clock.cpu_seconds()
         heard = len(warning_watcher().heard)
         output = self._stages[name](source, metadata)
         self._made.warnings += warning_watcher().heard[heard:]
-        self._made.cpu_seconds += forks.cpu_seconds() - started
+        seconds = clock.cpu_seconds() - started
+        self._made.cpu_seconds += seconds
+        self._cache.spent_seconds += seconds
         # The next stage changes a module in place, so its text is taken now.
         self._made.outputs[name] = output if isinstance(output, bytes) else str(output)
         if name == list(self._stages)[-1]:

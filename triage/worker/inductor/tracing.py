@@ -23,8 +23,8 @@ from triage.model.messages import NeedsGraphs
 from triage.model.variants import Generate
 from triage.worker.inductor.compiled import Session
 from triage.worker.inductor.leaving_out import NotGenerated, leave_out_function
-from triage.worker.record.standin import let_compiler_in
 from triage.worker.record.tape import unrecorded
+from triage.worker.record.without_dynamo import let_compiler_in
 
 _OWN_CODE = f"{Path(triage.worker.__file__).parent}/"
 _EAGERLY = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)  # the function, and all that it calls

@@ -62,13 +62,16 @@ class IrSource(ASTSource):
         """
         context = arguments[-1]
         name = f"kernel{self._kernel.suffix}"
-        (self._folder / name).write_text(self._kernel.text, encoding="utf-8")
+        folder = self._folder / str(os.getpid())  # forks parse side by side
+        folder.mkdir(exist_ok=True)
+        (folder / name).write_text(self._kernel.text, encoding="utf-8")
         here = Path.cwd()
-        os.chdir(self._folder)
+        os.chdir(folder)
         try:
             module = ir.parse_mlir_module(name, context)
         finally:
             os.chdir(here)
+            (folder / name).unlink()
         module.context = context
         self._parsed = str(module)
         return module

@@ -20,7 +20,7 @@ from triage.worker.compiler.ptxas import PtxasWatch
 from triage.worker.errors import result_of
 from triage.worker.ir import options, reproducer, text
 from triage.worker.ir.source import IrSource
-from triage.worker.record.compiling import Compiler
+from triage.worker.record.compiling import Compiler, Order
 
 _NO_GRID = [0, 0, 0]  # it gets no estimate of its time
 
@@ -30,15 +30,21 @@ def run(job: IrJob, channel: Channel) -> None:
     versions.use_stand_in_driver(job.target)
     with contextlib.suppress(Exception):  # each kernel's own compile will say what is wrong
         Pipeline(job.target, {}, channel.folder).warm_up()
-    ptxas = PtxasWatch()
+    ptxas = PtxasWatch(job.assemblies)
     CompileCache(Path(job.compiles), channel.folder, ptxas).install()
     done = {message.launch.case for message in channel.sent_earlier(Recompiled)}
-    for step, kernel in job.kernels.items():
+    compiler = Compiler(channel, Path(job.blobs), keeps_stages=not job.compiling, processes=job.processes)
+    left = [step for step, kernel in job.kernels.items() if kernel.case not in done]
+    begun = 0
+    for index, step in enumerate(left):
         if step:  # the same code, whether or not this worker has compiled the kernels before it
             llvm_state.as_after_writing_ptx()
-        if kernel.case not in done:
-            whole = replace(kernel, text=Path(job.texts, str(step)).read_text(encoding="utf-8"))
-            channel.send(Recompiled(launch=_Case(job, channel, whole).launch(step)))
+        begun = max(begun, index + 1)
+        while compiler.can_fork and not job.compiling and begun < min(len(left), index + 2 * job.processes):
+            _Case(job, channel, compiler, left[begun]).begin()
+            begun += 1
+        compiler.waiting = len(left) - begun
+        channel.send(Recompiled(launch=_Case(job, channel, compiler, step).launch()))
     tape = save_blob(Path(job.blobs), b"[]")
     channel.send(Recorded(recording=Recording(result=Result(), tape=tape, ptxas=ptxas.describe())))
 
@@ -67,12 +73,14 @@ class _Tensor:
 
 
 class _Case:
-    def __init__(self, job: IrJob, channel: Channel, kernel: IrKernel) -> None:
+    def __init__(self, job: IrJob, channel: Channel, compiler: Compiler, step: int) -> None:
+        kernel = replace(job.kernels[step], text=Path(job.texts, str(step)).read_text(encoding="utf-8"))
+        self._step = step
         self._job = job
         self._channel = channel
         self._kernel = kernel
         self._target = job.targets[str(kernel.target)]
-        self._compiler = Compiler(channel, self._target, Path(job.blobs), keeps_stages=not job.compiling)
+        self._compiler = compiler
         self._types: list[str] = []
         self._bound: dict[str, object] = {}
         for index, argument in enumerate(kernel.launch.arguments if kernel.launch else ()):
@@ -83,9 +91,13 @@ class _Case:
                 self._types.append("*")
                 self._bound[str(index)] = _Tensor(argument.tensor_bytes, index)
 
-    def launch(self, step: int) -> Launch:
+    def begin(self) -> None:
+        """Have a fork compile it as it is."""
+        self._compiler.begin(self._order({}))
+
+    def launch(self) -> Launch:
         """As it is, or with each set of options that a `Recompile` asks for."""
-        kernel = self._kernel
+        kernel, step = self._kernel, self._step
         changes: list[Options] = [{}]
         written = None
         if isinstance(self._job.compiling, Recompile):
@@ -123,16 +135,19 @@ class _Case:
         reason = str(failure.signature).removeprefix("RuntimeError: ")
         return untestable(f"this Triton cannot parse the IR ({reason})")
 
-    def _compile(self, changes: Options) -> Binary:
+    def _order(self, changes: Options) -> Order:
         kernel = replace(self._kernel, options=self._kernel.options | changes)
-        if kernel.stage == "ttgir":
-            if changes.keys() & set(options.LAUNCH_OPTIONS):
-                return Binary(result=untestable("TTGIR has this option compiled in"))
-            if "maxnreg" in kernel.options:
-                kernel = replace(kernel, text=text.with_register_cap(kernel.text, kernel.options["maxnreg"]))
+        if kernel.stage == "ttgir" and "maxnreg" in kernel.options:
+            kernel = replace(kernel, text=text.with_register_cap(kernel.text, kernel.options["maxnreg"]))
         step = " ".join([kernel.case, *options.spelled(changes)])
         grid = kernel.launch.grid if kernel.launch else _NO_GRID
-        binary = self._compiler.compile(step, self._source(kernel).compile, None, self._bound, grid).binary
+        return Order(step, self._source(kernel).compile, None, self._bound, grid, self._target)
+
+    def _compile(self, changes: Options) -> Binary:
+        kernel = replace(self._kernel, options=self._kernel.options | changes)
+        if kernel.stage == "ttgir" and changes.keys() & set(options.LAUNCH_OPTIONS):
+            return Binary(result=untestable("TTGIR has this option compiled in"))
+        binary = self._compiler.compile(self._order(changes)).binary
         binary = replace(binary, options=dict(kernel.options))
         if not binary.fingerprint:
             return binary

@@ -1,13 +1,11 @@
 """Runs single components of the compiler as they are requested, each in a fork of its own."""
 
-import multiprocessing
 import os
 import re
 import signal
 import sys
 import warnings
 from dataclasses import replace
-from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +18,7 @@ from triage.worker.channel import Channel
 from triage.worker.compiler import llvm_tools, versions
 from triage.worker.compiler.components import Pipeline, set_llvm_options
 from triage.worker.errors import result_of, stage_watcher
+from triage.worker.forks import Fork
 from triage.worker.startup import triage_passes
 
 _LLVM_PASS = re.compile(r"^BISECT: (?:NOT )?running pass \(\d+\) (\S+)", re.MULTILINE)
@@ -44,17 +43,10 @@ def run(job: ComponentJob, channel: Channel) -> None:
 
 
 def _in_fork(job: ComponentJob, request: RunComponent, channel: Channel) -> ComponentRan:
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    fork = context.Process(target=_answer, args=(job, request, channel, sender))
-    fork.start()
-    sender.close()
-    try:
-        ran: ComponentRan = receiver.recv()
-    except EOFError:
-        fork.join()
-        return ComponentRan(result=_ending(fork.exitcode or 1, channel, request.seconds))
-    fork.join()
+    fork = Fork(lambda: _answer(job, request, channel))
+    ran = fork.result()
+    if not ran:
+        return ComponentRan(result=_ending(fork.status or 1, channel, request.seconds))
     return replace(ran, llvm_passes=_LLVM_PASS.findall(channel.output()))
 
 
@@ -69,14 +61,14 @@ def _ending(status: int, channel: Channel, seconds: int) -> Result:
     return result.after(Death(**triage_passes.examine(note))) if note else result
 
 
-def _answer(job: ComponentJob, request: RunComponent, channel: Channel, sender: Connection) -> None:
+def _answer(job: ComponentJob, request: RunComponent, channel: Channel) -> ComponentRan:
     signal.alarm(request.seconds)
     stage_watcher().keep_notes_in(channel.folder)
     sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115  # a ptxas that fails has all its input printed
     try:
-        sender.send(_run_component(job, request, channel.folder))
+        return _run_component(job, request, channel.folder)
     except Exception as error:
-        sender.send(ComponentRan(result=result_of(error, channel.output())))
+        return ComponentRan(result=result_of(error, channel.output()))
 
 
 def _run_component(job: ComponentJob, request: RunComponent, folder: Path) -> ComponentRan:

@@ -25,6 +25,7 @@ from triage.worker.inductor import operators
 from triage.worker.inductor.compiled import Session, support_compile
 from triage.worker.inductor.patches import Patches
 from triage.worker.record import tape as tape_module
+from triage.worker.record.ahead import AheadRecorder
 from triage.worker.record.checks import ScriptChecks, with_coverage
 from triage.worker.record.generating import GeneratingRecorder
 from triage.worker.record.reads import LIBRARIES, ReadsResults, is_the_scripts, place_of
@@ -49,10 +50,11 @@ def run(job: RecordJob, channel: Channel) -> None:
     stand_in = Patches()
     blobs = Path(job.blobs)
     tape = Tape(blobs)
-    ptxas = PtxasWatch()
-    recorder = _recorder(job, channel, tape)
+    ptxas = PtxasWatch(job.assemblies)
+    cache = CompileCache(Path(job.compiles), channel.folder, ptxas)
+    recorder = _recorder(job, channel, tape, cache)
     recorder.install()
-    CompileCache(Path(job.compiles), channel.folder, ptxas).install()
+    cache.install()
     checks: list[Check] = []
     script_checks = ScriptChecks(tape)
     tests = RecordedTests(channel, recorder, tape, script_checks, lambda error: _stopped(error, tape))
@@ -66,13 +68,16 @@ def run(job: RecordJob, channel: Channel) -> None:
             support_compile(Session(job, channel, tape, script_checks, stand_in))
             _run_subject(job.subject, recorder, tape, checks)
     except Done:
-        checks.clear()
+        if not job.cut:
+            checks.clear()
     except SystemExit as error:
         result = result_of(error)
     except (CannotProbe, Exception) as error:
         result = _stopped(error, tape)
-    recorder.children.leave_out()
-    if job.subject.is_suite:
+    recorder.finish()
+    if job.cut:
+        result = job.cut.result
+    elif job.subject.is_suite:
         result = tests.conclude(result)
     elif result.passed and not recorder.launches:
         result = _without_launch()
@@ -111,7 +116,7 @@ def _without_launch() -> Result:
     return NO_LAUNCH
 
 
-def _recorder(job: RecordJob, channel: Channel, tape: Tape) -> Recorder:
+def _recorder(job: RecordJob, channel: Channel, tape: Tape, cache: CompileCache) -> Recorder:
     match job.compiling:
         case Recompile():
             return RecompilingRecorder(job, channel, tape, job.compiling)
@@ -119,6 +124,8 @@ def _recorder(job: RecordJob, channel: Channel, tape: Tape) -> Recorder:
             return TuningRecorder(job, channel, tape, job.compiling)
         case Generate():
             return GeneratingRecorder(job, channel, tape)
+        case None if job.may_go_ahead and job.processes > 1:
+            return AheadRecorder(job, channel, tape, cache)
         case None:
             return Recorder(job, channel, tape)
 

@@ -36,6 +36,10 @@ class RecompilingRecorder(Recorder):
         self._earlier: list[Json] = json.loads(Path(job.earlier_blobs, plan.tape).read_bytes())
         self._wanted = list(plan.cases)
 
+    def _begin(self, calls: list[Call]) -> bool:
+        """Of a launch's configs it compiles only the wanted one."""
+        return False
+
     def _compile(self, call: Call) -> Compiled:
         step = len(self._tape.steps)
         if step >= len(self._earlier) or "binary" not in self._earlier[step] or 0 in call.blocks():
@@ -58,9 +62,11 @@ class RecompilingRecorder(Recorder):
         return MagicMock(n_regs=_MOST_REGISTERS)
 
     def _recompile(self, call: Call, wanted: RecompiledCase, known: Binary) -> None:
+        calls = [replace(call, kwargs=call.kwargs | options) for options in wanted.options]
+        super()._begin(calls)
         binaries = []
-        for options in wanted.options:
-            binaries.append(super()._compile(replace(call, kwargs=call.kwargs | options)).binary)
+        for each in calls:
+            binaries.append(super()._compile(each).binary)
         launch = Launch(
             case=wanted.case, kernel=call.kernel, step=wanted.step, binaries=binaries, site=_site(call)
         )

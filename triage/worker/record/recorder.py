@@ -21,12 +21,12 @@ from triage.worker.compiler import autotuner, descriptors, pinned, versions
 from triage.worker.compiler.autotuner import TunedLaunch
 from triage.worker.compiler.configs import config_label
 from triage.worker.compiler.precompiled import LAUNCHERS_OWN, Precompiled
-from triage.worker.errors import CannotProbe, result_of
+from triage.worker.errors import CannotProbe, Done, result_of
 from triage.worker.record.children import Children
-from triage.worker.record.compiling import Compiled, Compiler
+from triage.worker.record.compiling import Compiled, Compiler, Order
 from triage.worker.record.descriptor_arguments import fixed
 from triage.worker.record.tape import Tape, on_gpu
-from triage.worker.subjects.case_names import CaseNames, Sighting, summary, tensors_of
+from triage.worker.subjects.case_names import CaseNames, Sighting, specialised, summary, tensors_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,15 @@ class Call:
         bound = self.bound()
         return {k: v for k, v in self.kwargs.items() if k not in bound and isinstance(v, (int, str))}
 
+    def specialisation(self) -> str:
+        """Calls for which it is equal most likely share one compiled kernel."""
+        given = self.kwargs | self.bound()
+        for parameter in self.function.params:
+            if not parameter.is_constexpr and parameter.name in given:
+                value = given[parameter.name]
+                given[parameter.name] = getattr(value, "dtype", None) or specialised(summary(value))
+        return digest(id(self.function), summary(given))
+
     def blocks(self) -> list[int]:
         """The grid, in as many dimensions as the script gives."""
         grid = self.grid(self.bound()) if callable(self.grid) else self.grid
@@ -72,9 +81,13 @@ class Recorder:
         self._channel = channel
         self._tape = tape
         self._vendor = vendor_of(job.target.name)
-        self._compiler = Compiler(channel, job.target, Path(job.blobs), self.keeps_stages)
+        self._compiler = Compiler(
+            channel, Path(job.blobs), keeps_stages=self.keeps_stages, processes=job.processes
+        )
         self._tritons_run = JITFunction.run
-        self._compiled: dict[str, Compiled] = {}
+        self._steps: dict[str, str] = {}  # the name of each distinct compile, by a digest of its call
+        self._compiled: dict[str, Compiled] = {}  # by step
+        self._specialisations: set[str] = set()
         self._collected: list[Call] | None = None  # while the configs of an autotuned launch are gathered
         self._cases: dict[str, str] = {}  # by a digest of the launch, and the latest by its kernel's name
         self._names = CaseNames(tape.notes)
@@ -97,6 +110,10 @@ class Recorder:
         CompiledKernel.run = property(launcher)
         triton.testing.do_bench = versions.pretend_to_time
         triton.testing.do_bench_cudagraph = versions.pretend_to_time
+
+    def finish(self) -> None:
+        """The subject has ended."""
+        self.children.leave_out()
 
     def _run(self, function: Any, args: tuple[Any, ...], kwargs: Json) -> Any:
         grid = kwargs.pop("grid")
@@ -175,7 +192,7 @@ class Recorder:
         self._tape.reads.check_launch()
         first = calls[0]
         views = self._views(first)
-        compiled = [self._compile(call) for call in calls]
+        compiled = self._compile_all(calls)
         obstacle = pinned.why_unplayable(getattr(first.function, "fn", None))
         if obstacle:  # nor do its arguments tell what it costs
             compiled = [
@@ -191,6 +208,8 @@ class Recorder:
         if result.failed and self.on_failure and self.raises_errors:
             errors = [each.error for each in compiled if each.binary.result == result]
             self.on_failure(result, errors[0])
+        if self._job.cut and self._compiler.ended.issuperset(self._job.cut.steps):
+            raise Done
         return chosen.kernel
 
     def _note_case(self, call: Call, views: dict[str, View], binary: Binary) -> None:
@@ -220,7 +239,7 @@ class Recorder:
                 views[each.tensor]["storage"] for each in binary.parameters if each.tensor and each.writes
             }
         reached: set[int] = set()  # through addresses that are not its arguments' own
-        if not compiled.kernel or "tt.int_to_ptr" in versions.highest_ir(compiled.kernel):
+        if not binary.code or "tt.int_to_ptr" in versions.highest_ir(compiled.kernel):
             reached = self._tape.exposed | self._tape.storages_at(call.bound().values())
         obstacle = binary.unplayable if binary.result.passed else "it does not compile"
         self._tape.append(
@@ -233,19 +252,53 @@ class Recorder:
             }
         )
 
-    def _compile(self, call: Call) -> Compiled:
+    def _compile_all(self, calls: list[Call]) -> list[Compiled]:
+        """The configs of one launch, side by side where there are cores to spare."""
+        compiled = []
+        has_begun = False
+        for index, call in enumerate(calls):
+            if not has_begun:
+                has_begun = self._begin(calls[index:])
+            self._compiler.waiting = 0 if has_begun else len(calls) - index - 1
+            compiled.append(self._compile(call))
+        return compiled
+
+    def _begin(self, calls: list[Call]) -> bool:
+        """Whether they could be handed to forks."""
+        if len(calls) < 2 or not self._compiler.can_fork:
+            return False
+        for call in calls:
+            order = self._order(call)
+            if order.step not in self._compiled and self._is_new_code(call):
+                self._compiler.begin(order)
+        return True
+
+    def _is_new_code(self, call: Call) -> bool:
+        """True only once for a specialisation. A fork would cost more than taking it from memory."""
+        count = len(self._specialisations)
+        self._specialisations.add(call.specialisation())
+        return len(self._specialisations) > count
+
+    def _order(self, call: Call) -> Order:
         bound = call.bound()
         grid = [*call.blocks(), 1, 1][:3]
         key = digest(id(call.function), grid, summary(call.kwargs | bound))
-        if key not in self._compiled:
-            self._compiled[key] = self._try_compile(call, bound, grid)
-        compiled = self._compiled[key]
+        step = self._steps.setdefault(key, f"{call.kernel} (launch {len(self._steps) + 1})")
+        build = functools.partial(self._build, call.function, call.args, call.kwargs)
+        return Order(step, build, call.function, bound, grid, self._job.target)
+
+    def _compile(self, call: Call) -> Compiled:
+        order = self._order(call)
+        if self._job.cut and order.step not in self._job.cut.steps:
+            raise Done
+        if order.step not in self._compiled:
+            self._compiled[order.step] = self._try_compile(call, order)
+        compiled = self._compiled[order.step]
         return replace(compiled, binary=replace(compiled.binary, config=call.config, options=call.options()))
 
-    def _try_compile(self, call: Call, bound: Json, grid: list[int]) -> Compiled:
-        step = f"{call.kernel} (launch {len(self._compiled) + 1})"
-        build = functools.partial(self._build, call.function, call.args, call.kwargs)
-        compiled = self._compiler.compile(step, build, call.function, bound, grid)
+    def _try_compile(self, call: Call, order: Order) -> Compiled:
+        self._specialisations.add(call.specialisation())
+        compiled = self._compiler.compile(order)
         if not compiled.kernel:
             return compiled
         self._fill_in_resources(compiled.kernel)

@@ -54,7 +54,7 @@ microseconds = 1000 * triton.testing.do_bench(launch)
 print(f"{{compiled.n_regs}} registers, {{4 * compiled.n_spills}} spilled bytes, {{microseconds:.1f}} us")""",
     "outputs": """launch()
 for name, output in {{{outputs}}}.items():
-    values = output.flatten().double()
+    values = output.flatten().double().nan_to_num(1e6, 2e6, -2e6)
     print(name, "sum", values.sum().item(), "weighted by place", values.cumsum(0).mean().item())""",
 }
 _ALLOCATOR = 'triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))'

@@ -1,13 +1,10 @@
 """Makes a script believe that it has a GPU: its "cuda" tensors are meta tensors on a tape."""
 
 import contextlib
-import functools
-import gc
 import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -25,6 +22,7 @@ from triage.worker.record.pending import Pending, on_tape
 from triage.worker.record.playback import tensors_in
 from triage.worker.record.standin_cuda import patch_accelerator_module, patch_cuda_module
 from triage.worker.record.tape import Tape, on_gpu
+from triage.worker.record.without_dynamo import keep_compiler_out
 
 Tensor = torch.Tensor
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
@@ -33,10 +31,6 @@ _PRINTS = (Tensor.__repr__, Tensor.__format__)
 _ALLCLOSE = (torch.allclose, Tensor.allclose)
 _EQUAL = (torch.equal, Tensor.equal)
 _NUMBERS = (Tensor.item, Tensor.__bool__, Tensor.__float__)
-_TORCHS_DISABLE_DYNAMO = torch._disable_dynamo
-_WITHOUT_DYNAMO = "__dynamo_disable"  # where its wrapper keeps the function that it calls
-
-_called_directly: list[Any] = []
 
 
 def _is_gpu(device: Any) -> bool:
@@ -276,42 +270,11 @@ def _patch_files(tape: Tape) -> None:
     torch.load, torch.save = load_to_gpu, save_inputs
 
 
-def _keep_compiler_out() -> None:
-    """Meta kernels import torch's compiler only to switch it off, which takes seconds."""
-    wrapper = torch._disable_dynamo(lambda: None).__code__
-    gc.unfreeze()  # what the imports made is frozen, and would not be listed
-    objects = gc.get_objects()
-    gc.freeze()
-    for found in objects:
-        if type(found) is FunctionType and found.__code__ is wrapper:
-            _call_directly(vars(found)["__wrapped__"])
-
-    def disable_dynamo(fn: Any = None, recursive: bool = True) -> Any:
-        if fn is None:
-            return functools.partial(disable_dynamo, recursive=recursive)
-        _call_directly(fn)
-        return _TORCHS_DISABLE_DYNAMO(fn, recursive)
-
-    torch._disable_dynamo = disable_dynamo
-
-
-def _call_directly(function: Any) -> None:
-    setattr(function, _WITHOUT_DYNAMO, function)
-    _called_directly.append(function)
-
-
-def let_compiler_in() -> None:
-    """Once it is imported, it has to be switched off in earnest."""
-    torch._disable_dynamo = _TORCHS_DISABLE_DYNAMO
-    for function in _called_directly:
-        vars(function).pop(_WITHOUT_DYNAMO, None)
-
-
 @contextlib.contextmanager
 def pretend_gpu(target: Target, tape: Tape, checks: ScriptChecks) -> Iterator[None]:
     """The patches outlive the block: a worker records one script and ends."""
     mode = tape.script_mode = _AsIfOnGpu(tape, checks)
-    _keep_compiler_out()
+    keep_compiler_out()
     patch_cuda_module(target)
     patch_accelerator_module()
     _patch_torch(tape)

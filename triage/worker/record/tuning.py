@@ -1,6 +1,5 @@
 """Records a subject for `triage tune`: it compiles each launch's configs side by side, and proposes more."""
 
-import functools
 import math
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,7 +9,6 @@ import torch
 import triton
 import triton.language as tl
 
-from triage.files import digest
 from triage.model.jobs import RecordJob
 from triage.model.kernels import Json, Origin, Tuning
 from triage.model.variants import Tune
@@ -19,12 +17,11 @@ from triage.worker.channel import Channel
 from triage.worker.compiler import pinned
 from triage.worker.compiler.autotuner import TunedLaunch
 from triage.worker.compiler.configs import launch_label, source_of, varied
-from triage.worker.compiler.forks import cpu_seconds, in_forks
 from triage.worker.compiler.proposals import Listed, Proposal, Setting, propose, read_traits
 from triage.worker.record.compiling import Compiled
 from triage.worker.record.recorder import Call, Recorder
 from triage.worker.record.tape import Tape
-from triage.worker.subjects.case_names import summary, tensors_of
+from triage.worker.subjects.case_names import tensors_of
 
 _MAX_XBLOCK = 4096
 
@@ -49,7 +46,6 @@ class TuningRecorder(Recorder):
         super().__init__(job, channel, tape)
         self._plan = plan
         self._seconds: dict[tuple[int, str], float] = {}  # by function and config
-        self._started: set[str] = set()
         # Of the launch under way:
         self._tuned: TunedLaunch | None = None
         self._tunings: dict[str, Tuning] = {}  # by config
@@ -72,11 +68,9 @@ class TuningRecorder(Recorder):
         if not self._is_wanted(self._names.name_of(self._sighting(calls[0], tuned))):
             return super()._record(calls[:1], tuned)
         calls, configs = self._listed(calls)
-        self._fill_cache(calls)
         if self._plan.proposing:
             for proposal in self._proposals(calls, configs, tensors):
                 self._add_proposal(calls, proposal, configs)
-            self._fill_cache(calls)
         return super()._record(calls, tuned)
 
     def _is_wanted(self, name: str) -> bool:
@@ -98,8 +92,7 @@ class TuningRecorder(Recorder):
     def _proposals(self, calls: list[Call], configs: Json, tensors: Json) -> list[Proposal]:
         listed: list[Listed] = []
         ttir = ""
-        for call in calls:
-            compiled = self._compile(call)
+        for call, compiled in zip(calls, self._compile_all(calls), strict=True):
             if not compiled.binary.result.passed:
                 continue
             values = dict(configs[call.config].kwargs) if configs else {}
@@ -138,30 +131,11 @@ class TuningRecorder(Recorder):
             )
 
     def _compile(self, call: Call) -> Compiled:
-        started = cpu_seconds()
         compiled = super()._compile(call)
-        seconds = self._note_seconds(call, cpu_seconds() - started)
+        # A later shape often finds the config compiled, so its longest compile stands for all.
+        key = id(call.function), call.config
+        self._seconds[key] = max(self._seconds.get(key, 0), compiled.cpu_seconds)
         if call.config not in self._tunings:
             return compiled
-        tuning = replace(self._tunings[call.config], compile_seconds=round(seconds, 3))
-        return Compiled(compiled.kernel, replace(compiled.binary, tuning=tuning))
-
-    def _note_seconds(self, call: Call, seconds: float) -> float:
-        """A later shape often finds the config compiled, so its longest compile stands for all."""
-        key = id(call.function), call.config
-        self._seconds[key] = max(self._seconds.get(key, 0), seconds)
-        return self._seconds[key]
-
-    def _fill_cache(self, calls: list[Call]) -> None:
-        """Compile into Triton's cache in forks. What fails there fails again here, and is reported."""
-        new = []
-        for call in calls:
-            key = digest(id(call.function), summary([call.args, call.kwargs]))
-            if key not in self._started:
-                self._started.add(key)
-                new.append(call)
-        if len(new) < 2 or self._job.processes < 2:
-            return
-        work = [functools.partial(self._build, call.function, call.args, call.kwargs) for call in new]
-        for index, seconds in in_forks(work, self._job.processes).items():
-            self._note_seconds(new[index], seconds)
+        tuning = replace(self._tunings[call.config], compile_seconds=round(self._seconds[key], 3))
+        return replace(compiled, binary=replace(compiled.binary, tuning=tuning))

@@ -76,7 +76,7 @@ class CaseNames:
         shape = digest(launch.label, launch.kernel, {k: v for k, v in given.items() if k not in scalars})
         self._counts[shape] += 1
         size = launch.grid and math.prod(launch.grid).bit_length()
-        kind = digest(shape, {name: _specialised(given.get(name)) for name in sorted(scalars)}, size)
+        kind = digest(shape, {name: specialised(given.get(name)) for name in sorted(scalars)}, size)
         kinds = {kind, *(f"{shape} {name} {_magnitude(name, given.get(name))}" for name in scalars)}
         is_new_kind = not kinds <= self._seen
         self._seen |= kinds
@@ -117,10 +117,10 @@ def _magnitude(name: str, value: Any) -> int:
     return min(int(value).bit_length() // 3, _LARGEST_MAGNITUDE)
 
 
-def _specialised(value: Any) -> Any:
+def specialised(value: Any) -> Any:
     """What any Triton may compile a number's `summary` by: its type, and whether it is 1 or divisible."""
     if isinstance(value, list):
-        return [_specialised(member) for member in value]
+        return [specialised(member) for member in value]
     if not isinstance(value, str):
         return value
     if re.fullmatch(r"-?\d+", value):

@@ -1,0 +1,68 @@
+"""A job in a server's fork is as good as one in a Python of its own, and is guarded like one."""
+
+import json
+
+import pytest
+
+from tests.measure.recordings import HEAD, record_with
+from tests.waiting import is_alive
+from triage.config import load_settings
+from triage.measure.environment import Environment
+from triage.progress import Silent
+
+pytestmark = pytest.mark.triton
+
+TELLS = """
+import json, subprocess
+daemon = subprocess.Popen(["sleep", "100"], start_new_session=True)
+facts = {
+    "version": triton.__version__,
+    "seed": hash("text"),
+    "knob": os.environ.get("TRITON_KNOB"),
+    "threads": torch.get_num_threads(),
+    "daemon": daemon.pid,
+    "dynamo": torch.nn.functional.layer_norm(x, (256,)) is None or "torch._dynamo" in sys.modules,
+}
+open(__file__ + ".json", "w").write(json.dumps(facts))
+if os.environ.get("TRITON_KNOB") == "hungry":
+    held = b"x" * (900 << 20)
+    time.sleep(30)
+"""
+
+
+def facts_of(script):
+    return json.loads(script.with_suffix(".py.json").read_text())
+
+
+def test_revisions_share_one_import_and_nothing_else(releases, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    monkeypatch.setenv("TRIAGE_MEMORY_LIMIT", "800MiB")
+    script = tmp_path / "script.py"
+    script.write_text(HEAD + TELLS)
+    with Environment(load_settings(), Silent()) as env:
+        hungry = record_with(env, script, "3.2.0", variables={"TRITON_KNOB": "hungry"})
+        first = facts_of(script)
+        record_with(env, script, "3.9.0")
+        second = facts_of(script)
+        assert not is_alive(second["daemon"])
+        record_with(env, script, "3.9.0", variables={"OMP_NUM_THREADS": "1"})
+        third = facts_of(script)
+    assert hungry.result.category == "host-memory"
+    assert [(each["version"], each["knob"]) for each in (first, second)] == [
+        ("3.2.0", "hungry"),
+        ("3.9.0", None),
+    ]
+    assert first["seed"] == second["seed"] != third["seed"]
+    assert third["threads"] == 1
+    assert not second["dynamo"]
+
+
+def test_a_python_that_imports_triton_as_it_starts_is_not_forked(env, tmp_path, monkeypatch):
+    site = tmp_path / "site"
+    site.mkdir()
+    (site / "sitecustomize.py").write_text("import triton")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    script = tmp_path / "script.py"
+    script.write_text(HEAD + TELLS)
+    record_with(env, script, "3.9.0")
+    assert facts_of(script)["version"] == "3.9.0"
