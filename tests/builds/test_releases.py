@@ -106,10 +106,12 @@ def test_wheel_files_and_another_distribution(cli, index, script, tmp_path):
     path = script("assert version == '1'")
     ran = cli("bisect", "--script", path, "--good", "1.whl", "--bad", "2.whl", "--json")
     assert outcomes(ran) == {"1.whl": "pass", "2.whl": "fail"}
-    for version in ("3.7.0", "3.8.0"):
-        index.add(version, name="vendor", files={"triton/__init__.py": "__version__ = '1'"})
-    ran = cli("bisect", "--script", path, "--distribution", "vendor", "--json")
-    assert outcomes(ran) == {"3.7.0": "pass", "3.8.0": "pass"}
+    for version, own in (("3.7.0", "1"), ("3.8.0", "2")):
+        index.add(version, name="vendor", files={"triton/__init__.py": f"__version__ = {own!r}"})
+    ran = cli("bisect", "--script", path, "--distribution", "vendor", "--json", "--out", "r.md")
+    assert outcomes(ran) == {"3.7.0": "pass", "3.8.0": "fail"}
+    report = (tmp_path / "r.md").read_text()
+    assert "pip install vendor==3.7.0" in report and "--distribution=vendor" in report
 
 
 def test_with_puts_a_package_in_front(cli, index, script):

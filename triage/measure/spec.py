@@ -23,6 +23,7 @@ def describe_environment(env: Environment) -> EnvironmentInfo:
         requirements=env.requirements,
         variables=[f"{name}={value}" for name, value in env.variables.items()],
         gpu=env.gpu.name if env.gpu else None,
+        distribution=env.settings.distribution,
     )
 
 

@@ -11,6 +11,7 @@ from triage.model.subjects import Subject
 from triage.redaction.commands import Hider, shown_command
 
 DEFAULT_TIMEOUT = 600
+DEFAULT_DISTRIBUTION = "triton"
 
 Probe = Literal["correctness", "codegen", "perf"]
 PROBES: tuple[Probe, ...] = ("correctness", "codegen", "perf")
@@ -23,6 +24,7 @@ class EnvironmentInfo(Record):
     requirements: list[str] = Field(default_factory=list)
     variables: list[str] = Field(default_factory=list)
     gpu: str | None = None
+    distribution: str = DEFAULT_DISTRIBUTION  # whose releases the revisions are
 
 
 class Metric(Record):
@@ -94,6 +96,8 @@ class ProbeSpec(Record):
             flags.append(f"--repeat={self.repeat}")
         flags += [f"--with={requirement}" for requirement in self.environment.requirements]
         flags += [f"--env={variable}" for variable in self.environment.variables]
+        if self.environment.distribution != DEFAULT_DISTRIBUTION:
+            flags.append(f"--distribution={self.environment.distribution}")
         split = self.typed.index("--") if "--" in self.typed else len(self.typed)
         return shown_command(
             ["triage", command, *self.typed[:split], *revisions, *flags, *self.typed[split:]]

@@ -86,7 +86,7 @@ def how_to_pin(scan: Scan) -> dict[str, str]:
         return {}
     is_sure = all(change.evidence != "codegen" for change in scan.verdict.changes)
     words = "has none of this" if is_sure else "shows no sign of this"
-    command = ["pip", "install", f"triton=={max(releases, key=Version)}"]
+    command = ["pip", "install", f"{spec.environment.distribution}=={max(releases, key=Version)}"]
     return {f"Pin the newest tested release that {words}": shlex.join(command)}
 
 
