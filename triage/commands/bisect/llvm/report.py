@@ -1,6 +1,5 @@
 """The report of a search inside LLVM, and beside it the LLVM IR of each case."""
 
-import shlex
 import zlib
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from triage.measure.method import untimed
 from triage.measure.replay import load_results, timings_by_case
 from triage.measure.saved import saved_bundle
 from triage.model.llvm import KIND, Attempt, LlvmLog, LlvmRequest
-from triage.reports.summary import INDENT, Line, figures, kind_line, more
+from triage.reports.summary import INDENT, Line, figures, how_to_time, kind_line, more
 from triage.reports.writer import Destination, Page, Report, SideFile
 from triage.runs import Run
 
@@ -50,7 +49,6 @@ def llvm_report(run: Run, to: Destination) -> Report:
         "search": search,
         "lines": lines,
         "command": command_of(search),
-        "next_steps": next_steps(search, bundle and Path(bundle.name)),
         "max_sections": MAX_SECTIONS,
         "max_rows": MAX_ROWS,
     }
@@ -84,10 +82,8 @@ def command_of(search: LlvmSearch, *first: str) -> str:
 
 def next_steps(search: LlvmSearch, bundle: Path | None) -> dict[str, str]:
     steps = {"To go on": command_of(search)} if search.is_unfinished else {}
-    if bundle:
-        steps[f"On a {search.request.spec.target} GPU"] = shlex.join(["triage", "replay", str(bundle)])
-        steps["Then here"] = command_of(search, f"--results={bundle.stem}.results.json")
-    return steps
+    target = search.request.spec.target
+    return steps | how_to_time(bundle, target, lambda file: command_of(search, f"--results={file}"))
 
 
 def search_lines(search: LlvmSearch) -> list[Line]:
