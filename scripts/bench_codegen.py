@@ -26,7 +26,7 @@ from triage.measure.environment import Environment
 from triage.measure.observe import observe
 from triage.measure.runs import RunOptions, open_run
 from triage.measure.saved import load_observations
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.stages import stage_texts
 from triage.measure.timing import time_in_order
 from triage.measure.variants import of_revision
@@ -75,7 +75,7 @@ def record(script: Path, folder: Path) -> None:
         def find(name: str) -> Variant:
             return of_revision(name, env.prebuilt.get)
 
-        spec = ask(env, kernel=str(script), probes=["perf"])
+        spec = make_spec(env, kernel=str(script), probes=["perf"])
         with open_run(env, "bisect", ScanRequest(spec=spec, revisions=releases), RunOptions()) as run:
             seen = [observe(env, run, spec, find(name)) for name in releases]
             time_in_order(env, run, spec, seen, find, folder / f"{script.stem}.zip")

@@ -16,7 +16,7 @@ from triage.config import load_settings
 from triage.measure.crossing import Crossed
 from triage.measure.environment import Environment
 from triage.measure.runs import RunOptions
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.studies import Crossing
 from triage.progress import Silent
 
@@ -34,7 +34,7 @@ def cpu_seconds(script: str, good: str, bad: str, requirements: list[str]) -> fl
         for release in (good, bad):
             revisions.get(release)
         started = sum(os.times()[:4])
-        spec = ask(env, kernel=str(INPUTS / script))
+        spec = make_spec(env, kernel=str(INPUTS / script))
         run_explain(env, revisions, spec, (good, bad), [], RunOptions(fresh=True))
     return sum(os.times()[:4]) - started
 

@@ -28,7 +28,7 @@ from triage.measure import codegen
 from triage.measure.environment import Environment
 from triage.measure.observe import observe
 from triage.measure.runs import RunOptions, open_run
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.variants import of_revision
 from triage.model.spec import ScanRequest
 from triage.progress import Silent
@@ -72,7 +72,7 @@ def wrappers_in(folder: str) -> Iterator[str]:
 
 
 def generate(env: Environment, script: Path) -> list[str]:
-    spec = ask(env, kernel=str(script))
+    spec = make_spec(env, kernel=str(script))
     assert spec.subject
     variant = of_revision(RELEASES[0], env.prebuilt.get)
     with open_run(env, "bisect", ScanRequest(spec=spec, revisions=RELEASES), RunOptions()) as run:
@@ -114,7 +114,7 @@ def cost(script: Path, python: str) -> None:
         generating = cpu_seconds() - start
 
         start = cpu_seconds()
-        spec = ask(env, kernel=str(script))
+        spec = make_spec(env, kernel=str(script))
         cold = mock.patch.object(codegen, "compiles_folder", lambda *_, **__: tempfile.mkdtemp(dir=temporary))
         with cold, open_run(env, "bisect", ScanRequest(spec=spec, revisions=RELEASES), RunOptions()) as run:
             for variant in variants:

@@ -14,7 +14,7 @@ from triage.measure.environment import Environment
 from triage.measure.live import time_live
 from triage.measure.replay import load_results
 from triage.measure.runs import RunOptions, open_run
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.variants import of_revision
 from triage.progress import Silent
 
@@ -73,7 +73,7 @@ def test_out_of_memory_is_untestable_and_the_target_is_the_local_gpus(cli, tmp_p
     # What a bisect does under each revision, for one alone.
     monkeypatch.setenv("TRIAGE_TEST_DEVICE", gpu["TRIAGE_TEST_DEVICE"])
     with Environment(load_settings(), Silent()) as env:
-        spec = ask(env, kernel=str(kernel[1]))
+        spec = make_spec(env, kernel=str(kernel[1]))
         installed = of_revision("installed", env.prebuilt.get)
         (checked,) = check(env, installed, spec.subject).cases.values()
         with open_run(env, "bisect", spec, RunOptions()) as saved:

@@ -14,7 +14,7 @@ from triage.measure.inputs import begin_call, note_inputs, on_same_data
 from triage.measure.observe import observe
 from triage.measure.replay import load_results, new_results, save_results
 from triage.measure.saved import load_observations
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.devices import Device
 from triage.model.kernels import Check, Recording
 from triage.model.messages import Hello
@@ -106,7 +106,7 @@ def test_a_call_that_is_cut_short_leaves_nothing_that_saw_other_inputs(run, tmp_
 
     with Environment(load_settings(), Silent()) as env:
         monkeypatch.setattr(env, "require", lambda _: None)
-        spec = ask(env, kernel=str(tmp_path / "script.py"), probes=["codegen"])
+        spec = make_spec(env, kernel=str(tmp_path / "script.py"), probes=["codegen"])
         observe_one("old", "a")
         observe_one("new", "a")
         begin_call(run)

@@ -5,7 +5,7 @@ import pytest
 from triage.config import load_settings
 from triage.measure.environment import Environment
 from triage.measure.metric import read_number, sample_numbers
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.spec import Metric
 from triage.model.variants import Variant
 from triage.progress import Silent
@@ -66,7 +66,7 @@ def sampled(body):
     command = [sys.executable, "-c", f"import fcntl, os, random\nname = os.environ['NAME']\n{body}"]
     old, new = (Variant(name=name, variables={"NAME": name}) for name in ("old", "new"))
     with Environment(load_settings(), Silent()) as env:
-        return sample_numbers(env, ask(env, words=command), Metric(better="lower"), [(old, new)], 5)
+        return sample_numbers(env, make_spec(env, words=command), Metric(better="lower"), [(old, new)], 5)
 
 
 def test_a_constant_takes_three_rounds_and_noise_takes_more():

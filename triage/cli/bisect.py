@@ -13,7 +13,7 @@ from triage.cli.presenting import present
 from triage.commands.bisect.options import DEFAULT_BUILD_AHEAD, BisectOptions, SearchOptions, read_metric
 from triage.commands.bisect.start import run_bisect
 from triage.errors import BadInput
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 
 
 class Find(str, Enum):
@@ -119,7 +119,7 @@ def bisect(
         search_options=SearchOptions(build_ahead, timing.bundle, retry_builds=probing.fresh),
     )
     with open_environment(settings, probing) as env:
-        spec = ask(
+        spec = make_spec(
             env,
             kernel=kernel,
             script=script,

@@ -18,7 +18,7 @@ from triage.cli.measuring import (
 from triage.cli.presenting import present
 from triage.commands.bisect.llvm.start import LlvmOptions, run_llvm_search
 from triage.commands.bisect.options import DEFAULT_BUILD_AHEAD
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.redaction.echoes import without_credentials
 
 
@@ -71,7 +71,7 @@ def bisect_llvm(
         flags=flags + options.build_flags(output.config, optimize, wheels),
     )
     with open_environment(settings, probing) as env:
-        spec = ask(env, kernel=kernel, words=words or ())
+        spec = make_spec(env, kernel=kernel, words=words or ())
         revisions = revisions_for(env, spec, optimize=optimize, wheels=wheels or None)
         run = run_llvm_search(env, revisions, spec, asked, run_options(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

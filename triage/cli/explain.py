@@ -16,7 +16,7 @@ from triage.cli.measuring import (
 )
 from triage.cli.presenting import present
 from triage.commands.explain.explain import run_explain
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 
 
 def explain(
@@ -38,7 +38,7 @@ def explain(
     settings = output.settings(timing, probing, repo=repo)
     view = output.view(settings, timing.bundle)
     with open_environment(settings, probing) as env:
-        spec = ask(env, kernel=kernel, words=words or ())
+        spec = make_spec(env, kernel=kernel, words=words or ())
         revisions = revisions_for(env, spec)
         run = run_explain(env, revisions, spec, (good, bad), case or (), run_options(timing, probing))
     raise typer.Exit(present(run, replace(view, builds=revisions.builds)))

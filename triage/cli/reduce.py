@@ -19,7 +19,7 @@ from triage.cli.presenting import present
 from triage.commands.reduce.reduce import ReduceOptions, run_reduce
 from triage.errors import BadInput
 from triage.files import is_stream
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 
 
 def reduce(
@@ -60,7 +60,7 @@ def reduce(
     settings = output.settings(probing, repo=repo, autotune=autotune, exact=exact, **timing)
     view = output.view(settings)
     with open_environment(settings, probing) as env:
-        spec = ask(env, kernel=kernel, words=words or ())
+        spec = make_spec(env, kernel=kernel, words=words or ())
         revisions = revisions_for(env, spec)
         run = run_reduce(
             env, revisions, spec, (good, bad), ReduceOptions(out, case or (), deadline, probing.fresh)

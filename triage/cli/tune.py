@@ -18,7 +18,7 @@ from triage.cli.presenting import present
 from triage.commands.tune.measure import run_tune
 from triage.commands.tune.request import plan
 from triage.errors import BadInput
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.subjects import NO_ARGUMENTS
 
 
@@ -46,7 +46,7 @@ def tune(
     view = output.view(settings, timing.bundle)
     kernel = required_kernel(kernel, "tune")
     with open_environment(settings, probing) as env:
-        spec = ask(env, kernel=kernel, words=words or (), live=live)
+        spec = make_spec(env, kernel=kernel, words=words or (), live=live)
         if spec.is_ir:
             raise BadInput(
                 f"tune times configs, and {NO_ARGUMENTS}. Give the script that launches the kernel. "

@@ -27,7 +27,7 @@ def describe_environment(env: Environment) -> EnvironmentInfo:
     )
 
 
-def ask(
+def make_spec(
     env: Environment,
     *,
     kernel: str | None = None,

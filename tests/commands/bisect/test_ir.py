@@ -12,7 +12,7 @@ import pytest
 from tests.toyrepo import ToyRepo
 from triage.measure import codegen, worker
 from triage.measure.runs import RunOptions, open_run
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.variants import of_revision
 from triage.vendors import vendor_of
 
@@ -126,7 +126,7 @@ def test_a_cache_of_two_releases_and_its_trace(bare, env, tmp_path):
 
 
 def record(env, path, release):
-    spec = ask(env, kernel=str(path))
+    spec = make_spec(env, kernel=str(path))
     variant = of_revision(release, env.prebuilt.get)
     with open_run(env, "test", spec, RunOptions()) as run:
         target = codegen.target_for(env, spec)

@@ -18,7 +18,7 @@ from triage.config import load_settings
 from triage.measure.environment import Environment
 from triage.measure.runs import RunOptions
 from triage.measure.saved import load_scan
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.kernels import Recording
 from triage.model.results import Result
 from triage.model.studies import Reproducer
@@ -48,7 +48,7 @@ def test_the_forward_kernel_needs_both_the_new_triton_and_the_new_ptxas(releases
 
     with Environment(load_settings(repo=str(repo.path)), Silent()) as env:
         revisions = Revisions(env.prebuilt, env.settings, env.cache, Silent())
-        spec = ask(env, kernel=str(script))
+        spec = make_spec(env, kernel=str(script))
         run = run_explain(env, revisions, spec, ("3.8.0", "3.9.0"), ["ln_fwd 16384"], RunOptions(fresh=True))
     result = cli("report", run.id, "--out", "report.md", "--html", "page.html", "--json").json
     page = (tmp_path / result["html"]).read_text()

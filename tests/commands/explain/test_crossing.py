@@ -12,7 +12,7 @@ from triage.analysis.cause.components import blame
 from triage.analysis.cause.judging import Judge
 from triage.measure.crossing import cross
 from triage.measure.recompile import Trials, recording_of, with_options
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.stages import compare_case
 from triage.model.stored import Record
 from triage.model.variants import Variant
@@ -24,7 +24,7 @@ INPUTS = Path(__file__).parents[2] / "inputs"
 
 def crossed(env, script, good, bad, **spec_fields):
     with start_run(env.cache, "test", Record()) as run:
-        spec = ask(env, kernel=str(script)).model_copy(update=spec_fields)
+        spec = make_spec(env, kernel=str(script)).model_copy(update=spec_fields)
         builds = {"good": env.prebuilt.get(good), "bad": env.prebuilt.get(bad)}
         seen = {side: recording_of(env, run, spec, Variant(name=side, build=builds[side])) for side in builds}
         study = compare_case(run, seen["good"].launches[0], seen["bad"].launches[0])
@@ -88,7 +88,7 @@ def test_an_option_that_fails_is_not_taken_for_an_error_that_the_test_expects(en
         "    fill[(1,)](torch.empty(1, device='cuda'))\n"
     )
     with start_run(env.cache, "test", Record()) as run:
-        spec, build = ask(env, kernel=str(suite)), env.prebuilt.get("installed")
+        spec, build = make_spec(env, kernel=str(suite)), env.prebuilt.get("installed")
         seen = recording_of(env, run, spec, Variant(name="bad", build=build))
         case = with_options(seen.launches[0], "", [{"num_warps": 3}, {"num_warps": 2}])
         (launch,) = Trials(env, run, spec, {"bad": build}, {"bad": seen}).recompile("bad", [case]).launches

@@ -9,7 +9,7 @@ from triage.builds.revisions import INSTALLED, is_prebuilt
 from triage.commands.compare.records import EAGER, MODES, PASSES, PROVIDERS, TRITON, CompareRequest, Provider
 from triage.errors import BadInput, did_you_mean
 from triage.measure.environment import Environment
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.measure.subjects import find_subject
 from triage.model.subjects import Subject
 from triage.redaction.echoes import without_credentials
@@ -58,7 +58,7 @@ class CompareOptions:
 
 
 def plan(env: Environment, revisions: Revisions, options: CompareOptions) -> CompareRequest:
-    spec = ask(env, kernel=options.kernels[0], words=options.arguments)
+    spec = make_spec(env, kernel=options.kernels[0], words=options.arguments)
     subjects = [find_subject(name, options.arguments) for name in dict.fromkeys(options.kernels)]
     if len({subject.is_ir for subject in subjects}) > 1:
         raise BadInput("One --kernel is IR and another is not. Give files of one kind.")

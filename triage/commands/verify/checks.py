@@ -8,7 +8,7 @@ from pathlib import Path
 from triage.commands.verify.records import Check
 from triage.errors import BadInput
 from triage.measure.environment import Environment
-from triage.measure.spec import ask
+from triage.measure.spec import make_spec
 from triage.model.commits import CommitRequest
 from triage.model.spec import ProbeSpec
 
@@ -38,7 +38,7 @@ def named_check(env: Environment, named: Named, probes: Sequence[str]) -> Check:
         raise BadInput("Name one thing to run: --test COMMAND, --kernel NAME|FILE, or --script FILE.")
     if named.test:
         return _command_check(env, ["sh", "-c", named.test], probes, shown=named.test, in_checkout=True)
-    spec = ask(env, kernel=named.kernel, script=named.script, words=named.words, probes=probes)
+    spec = make_spec(env, kernel=named.kernel, script=named.script, words=named.words, probes=probes)
     return Check(spec=spec, shown=_shown(spec))
 
 
@@ -48,12 +48,12 @@ def bisected_check(env: Environment, request: CommitRequest, probes: Sequence[st
     if subject:
         is_built_in = not Path(subject.name).suffix and not Path(subject.name).exists()
         kernel, probes = subject.name if is_built_in else subject.path, probes or asked.probes
-        spec = ask(env, kernel=kernel, words=subject.arguments, probes=probes, live=asked.live)
+        spec = make_spec(env, kernel=kernel, words=subject.arguments, probes=probes, live=asked.live)
         assert spec.subject
         as_named = replace(spec.subject, name=subject.name)  # the cases are known by it
         spec = spec.model_copy(update={"subject": as_named})
     else:
-        spec = ask(env, words=asked.command, probes=probes, repeat=asked.repeat)
+        spec = make_spec(env, words=asked.command, probes=probes, repeat=asked.repeat)
     spec = spec.model_copy(update={"typed": asked.typed})
     return Check(spec=spec, shown=_shown(spec), metric=request.metric)
 
@@ -69,7 +69,7 @@ def default_check(env: Environment, files: Mapping[str, str], probes: Sequence[s
 def _command_check(
     env: Environment, words: Sequence[str], probes: Sequence[str], *, shown: str, in_checkout: bool
 ) -> Check:
-    spec = ask(env, words=words, probes=probes).model_copy(update={"typed": ["--", shown]})
+    spec = make_spec(env, words=words, probes=probes).model_copy(update={"typed": ["--", shown]})
     return Check(spec=spec, shown=shown, in_checkout=in_checkout)
 
 
