@@ -326,4 +326,4 @@ def test_a_pin_that_moves_and_is_overridden_was_not_tested(cli, tmp_path):
     bump = repo.commit("Bump", {"cmake/llvm-hash.txt": "b" * 40})
     flags = ("--repo", repo.path, "--config", repo.settings(), "--json", "--good", repo.first, "--bad", bump)
     ran = cli("bisect", *flags, "--", "python", "-c", "import toy", env={"LLVM_SYSPATH": str(tmp_path)})
-    assert (ran.code, list(unchecked(ran))) == (1, ["the llvm pin"])
+    assert (ran.code, list(unchecked(ran))) == (1, ["the pins"])

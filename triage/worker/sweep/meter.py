@@ -18,7 +18,7 @@ from triage.worker.wrapping import wrap
 
 _LAUNCH_STEPS = 20  # a launch takes about as long as this many operations
 _POLLS = 200
-_NOT_THE_SUITE = (str(Path(triton.__file__).parent), str(Path(__file__).parent))
+_NOT_THE_SUITE = (str(Path(triton.__file__).parent), str(Path(__file__).parents[1]))
 
 
 class OverBudget(BaseException):
