@@ -66,3 +66,9 @@ def test_a_python_that_imports_triton_as_it_starts_is_not_forked(env, tmp_path, 
     script.write_text(HEAD + TELLS)
     record_with(env, script, "3.9.0")
     assert facts_of(script)["version"] == "3.9.0"
+
+
+def test_a_script_that_ends_its_process_has_not_passed(env, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(HEAD + "os._exit(0)")
+    assert record_with(env, script, "3.9.0").result.outcome == "untestable"

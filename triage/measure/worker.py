@@ -247,6 +247,8 @@ class Worker:
             self.result = with_dying_pass(self._env, self._command, done, self.result, self._folder)
         if self.result.passed and is_in_step:
             self.result = Result(outcome="fail", signature="the process exited before it had finished")
+        if self.result.passed and self._job.ends_with and not any(map(self.last, self._job.ends_with)):
+            self.result = untestable("it ended its own process, as os._exit does. Let it return instead")
         if self.result.outcome == "timeout" and is_in_step:
             self.result = replace(self.result, detail=f"It was working on {self._step}.")
 

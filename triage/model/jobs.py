@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from triage.model.devices import Device
 from triage.model.kernels import Tuning
-from triage.model.messages import Message
+from triage.model.messages import Finished, Message, NeedsGraphs, Recorded
 from triage.model.results import Result
 from triage.model.subjects import IrKernel, Subject
 from triage.model.sweeps import BenchmarkSpec, Sizes, SweepStage
@@ -22,6 +22,7 @@ class Job:
     restarts: ClassVar[bool] = True  # other steps may follow the one that ends its process
     outlives_timeouts: ClassVar[bool] = False  # a step that hangs is stepped over, like one that crashes
     resumes: ClassVar[bool] = False  # it skips what it has sent, so the limits are those of one step
+    ends_with: ClassVar[tuple[type[Message], ...]] = ()  # without one of these it was cut short
     imports_torch: ClassVar[bool] = False  # so without a GPU, it is quicker in a fork of a process that has
 
 
@@ -62,6 +63,7 @@ class Cut:
 class RecordJob(Job):
     """Runs a subject without a GPU, and compiles what it launches. Sends `Recorded`, or `NeedsGraphs`."""
 
+    ends_with: ClassVar[tuple[type[Message], ...]] = (Recorded, NeedsGraphs)
     imports_torch: ClassVar[bool] = True
 
     subject: Subject
@@ -137,6 +139,7 @@ class HazardsJob(Job):
 class CheckJob(Job):
     """Runs each case beside its reference, or each test. Sends a `CaseChecked` for each, then `Finished`."""
 
+    ends_with: ClassVar[tuple[type[Message], ...]] = (Finished,)
     imports_torch: ClassVar[bool] = True
 
     subject: Subject

@@ -76,20 +76,15 @@ def _start(request: Serve, channel: Channel) -> None:
             _work(request)
         os.environ.pop(guard.PROBE, None)  # it is the server's
         guard.supervise(child, wakeups, lifeline, report, request.seconds, request.memory_bytes)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
     finally:
-        os._exit(0)
+        os._exit(1)  # neither may go on as a server. A job that ends well has exited before.
 
 
 def _work(request: Serve) -> NoReturn:
-    folder = Path(request.folder)
-    try:
-        os.chdir(request.cwd)
-        os.environ.update(request.variables)
-        sys.modules["sitecustomize"].move_to(request.variables[guard.PROBE])
-        jobs.do_and_exit(folder)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
+    os.chdir(request.cwd)
+    os.environ.update(request.variables)
+    sys.modules["sitecustomize"].move_to(request.variables[guard.PROBE])
+    jobs.do_and_exit(Path(request.folder))
