@@ -87,7 +87,8 @@ def scan(tree: Path, arguments: list[str], cache: Path, *, offline: bool = True)
     command = [sys.executable, "-c", MEASURED_TRIAGE, "bisect", *arguments]
     done = subprocess.run(command, env=variables, cwd=cache, capture_output=True, text=True, check=False)
     after = os.times()
-    print(f"  {done.stdout.splitlines()[0] if done.stdout else done.stderr}")
+    assert ": pass" in done.stderr or "likely" in done.stderr, done.stderr
+    print(f"  {done.stdout.splitlines()[0]}")
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
     return Cost(after.elapsed - before.elapsed, cpu, int(done.stderr.split()[-1]) >> 10)
 

@@ -114,13 +114,12 @@ def begin() -> int:
     return wakeups
 
 
-def leave(wakeups: int) -> None:
+def leave() -> None:
     """Undo `begin` in a child that was forked, and give it a process group of its own."""
     os.setpgid(0, 0)
     for number in _WAKING:
         signal.signal(number, signal.SIG_DFL)
-    os.close(signal.set_wakeup_fd(-1))
-    os.close(wakeups)
+    signal.set_wakeup_fd(-1)
 
 
 def supervise(child: int, wakeups: int, lifeline: int, report: int, seconds: float, memory: int) -> None:

@@ -8,9 +8,9 @@ from tests.measure.recordings import HEAD, record_with
 from tests.waiting import is_alive
 from triage.config import load_settings
 from triage.measure.environment import Environment
+from triage.measure.worker import NO_BUILD, run_job
+from triage.model.jobs import FindDevice
 from triage.progress import Silent
-
-pytestmark = pytest.mark.triton
 
 TELLS = """
 import json, subprocess
@@ -34,6 +34,7 @@ def facts_of(script):
     return json.loads(script.with_suffix(".py.json").read_text())
 
 
+@pytest.mark.triton
 def test_revisions_share_one_import_and_nothing_else(releases, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     monkeypatch.setenv("TRIAGE_MEMORY_LIMIT", "800MiB")
@@ -57,6 +58,7 @@ def test_revisions_share_one_import_and_nothing_else(releases, tmp_path, monkeyp
     assert not second["dynamo"]
 
 
+@pytest.mark.triton
 def test_a_python_that_imports_triton_as_it_starts_is_not_forked(env, tmp_path, monkeypatch):
     site = tmp_path / "site"
     site.mkdir()
@@ -68,7 +70,13 @@ def test_a_python_that_imports_triton_as_it_starts_is_not_forked(env, tmp_path, 
     assert facts_of(script)["version"] == "3.9.0"
 
 
+@pytest.mark.triton
 def test_a_script_that_ends_its_process_has_not_passed(env, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(HEAD + "os._exit(0)")
     assert record_with(env, script, "3.9.0").result.outcome == "untestable"
+
+
+def test_a_fork_runs_on_every_python(env):
+    env.servers.start(NO_BUILD, ["asyncio"])  # from 3.12 on, it resets a fork's handling of signals
+    assert run_job(env, FindDevice()).result.passed

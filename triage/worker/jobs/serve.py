@@ -70,7 +70,7 @@ def _start(request: Serve, channel: Channel) -> None:
         wakeups = guard.begin()
         child = fork()
         if not child:
-            guard.leave(wakeups)
+            guard.leave()
             for pipe in pipes:
                 os.close(pipe)
             _work(request)
