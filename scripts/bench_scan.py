@@ -1,11 +1,11 @@
 """The speed of a scan over releases, as ratios in one run.
 
-    python scripts/bench_scan.py releases|readme|configs [--baseline REVISION|FOLDER]
+    python scripts/bench_scan.py releases|readme|attention|matmul [--baseline REVISION|FOLDER]
     python scripts/bench_scan.py gpu BUNDLE
 
-The first three run one command with this checkout and with an earlier triage, each on cached wheels with no
+The first four run one command with this checkout and with an earlier triage, each on cached wheels with no
 compile kept, and then repeat it. releases: a transpose from 3.0.0 to 3.9.0. readme: the README's command.
-configs: a matrix product of 100 configs, under the installed Triton alone.
+attention, matmul: a kernel of 100 configs, under the installed Triton alone.
 
 gpu: the GPU time of replaying a bundle against one `do_bench` for each of its cases and revisions.
 """
@@ -102,7 +102,7 @@ def arguments_of(part: str, folder: Path) -> list[str]:
     with zipfile.ZipFile(wheel, "w") as empty:
         empty.writestr("triton/__init__.py", "raise SystemExit(125)")
         empty.writestr("triton-1.0.dist-info/METADATA", "Name: triton\nVersion: 1.0\n")
-    return [f"--kernel={INPUTS}/many_configs.py", f"--good={wheel}", "--bad=installed", "--probe=codegen"]
+    return [f"--kernel={INPUTS}/{part}_configs.py", f"--good={wheel}", "--bad=installed", "--probe=codegen"]
 
 
 def side_by_side(part: str, baseline: str) -> None:
@@ -154,7 +154,7 @@ def gpu(bundle: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parts = parser.add_subparsers(dest="part", required=True)
-    for part in ("releases", "readme", "configs"):
+    for part in ("releases", "readme", "attention", "matmul"):
         parts.add_parser(part).add_argument("--baseline", default="060b0a5")
     parts.add_parser("gpu").add_argument("bundle", type=Path)
     arguments = parser.parse_args()

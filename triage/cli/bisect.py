@@ -129,6 +129,7 @@ def bisect(
             time_all=time_all,
             live=live,
             repeat=repeat,
+            will_record=True,
         )
         revisions = revisions_for(env, spec, optimize=optimize, wheels=wheels or None, builders=builders)
         run = run_bisect(env, revisions, spec, asked)

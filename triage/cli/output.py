@@ -74,6 +74,7 @@ class _Log:
         self._latest = self._printed = ""
 
     def note(self, message: str) -> None:
+        self._latest = self._printed  # that is over
         tell(message)
 
     def status(self, message: str) -> None:

@@ -10,7 +10,7 @@ from triage.model.messages import CompileEnded
 from triage.progress import Progress
 from triage.wording import duration
 
-_SECONDS = 0.5  # between two looks
+_SECONDS = 0.2  # between two looks
 
 
 @dataclass

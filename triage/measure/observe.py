@@ -21,6 +21,7 @@ from triage.model.subjects import Subject
 from triage.model.variants import Recompile, Variant
 from triage.process import in_parallel
 from triage.runs import Run
+from triage.wording import short_revision
 
 KIND = "revisions"
 _CONFIRMATIONS = 2
@@ -172,4 +173,4 @@ def _probe_subject(
 
 
 def _shown(variant: Variant) -> str:
-    return variant.build.revision if variant.build else variant.name
+    return short_revision(variant.build.revision if variant.build else variant.name)

@@ -53,6 +53,11 @@ class Servers:
         if not self.has_own(variant):
             self._own[_key(variant)] = self._new(variant, modules, forks=forks)
 
+    def prepare(self, variant: Variant) -> None:
+        """Begin the import that jobs of variants like this one will share."""
+        if self._env.settings.executor == "local":
+            self._shared_server(variant)
+
     def has_own(self, variant: Variant) -> bool:
         return _key(variant) in self._own
 

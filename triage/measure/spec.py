@@ -11,6 +11,8 @@ from triage.measure.environment import Environment
 from triage.measure.pool import require_gpu
 from triage.measure.script import check_command, script_command
 from triage.measure.subjects import find_subject
+from triage.measure.variants import for_compiling
+from triage.measure.worker import NO_BUILD
 from triage.model.spec import PROBES, EnvironmentInfo, ProbeSpec
 from triage.model.subjects import NO_ARGUMENTS
 
@@ -38,6 +40,7 @@ def make_spec(
     time_all: bool = False,
     live: bool = False,
     repeat: int = 1,
+    will_record: bool = False,
 ) -> ProbeSpec:
     """`words` follow `--`: the arguments of the kernel's or the script's file, or else a whole command."""
     _check(kernel, script, words, probes, match)
@@ -53,6 +56,8 @@ def make_spec(
         ir.for_target(subject, own_target or choose_target(env).name, keeps_own=own_targets)  # it may refuse
     elif subject:
         env.require("torch")
+        if will_record:
+            env.servers.prepare(for_compiling(NO_BUILD))  # while the GPU is found, and wheels are fetched
     else:
         check_command(env, command)
     if subject and subject.is_suite:
