@@ -15,8 +15,8 @@ x = torch.empty(256, device="cuda")
 """
 
 
-def record_with(env, script, revision, *, variables=None, compiles=None, read=lambda run, found: found):
+def record_with(env, script, revision, *, variables=None, read=lambda run, found: found, **options):
     variant = Variant(name=revision, build=env.prebuilt.get(revision), variables=variables or {})
     with start_run(env.cache, "test", Record()) as run:
         subject = find_subject(str(script))
-        return read(run, codegen.record(env, run, variant, subject, TARGETS["cuda:90"], compiles=compiles))
+        return read(run, codegen.record(env, run, variant, subject, TARGETS["cuda:90"], **options))

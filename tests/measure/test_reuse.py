@@ -53,6 +53,8 @@ def test_a_built_in_kernel_runs_again_only_after_a_change(probes, tmp_path, monk
     assert [probes(), probes()] == [True, False]
     (probes.blobs / TAPE).unlink()
     assert probes()
+    monkeypatch.setenv("TRITON_KERNEL_OVERRIDE", "1")  # the files that it reads are not known
+    assert [probes(), probes()] == [True, True]
 
 
 def test_a_users_copy_and_a_failure_always_run_again(probes, tmp_path):

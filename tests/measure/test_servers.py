@@ -1,6 +1,7 @@
 """A job in a server's fork is as good as one in a Python of its own, and is guarded like one."""
 
 import json
+import sys
 
 import pytest
 
@@ -75,6 +76,34 @@ def test_a_script_that_ends_its_process_has_not_passed(env, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(HEAD + "os._exit(0)")
     assert record_with(env, script, "3.9.0").result.outcome == "untestable"
+
+
+WRAPPER = """#!/bin/sh
+export PATH={folder}/tools:$PATH PYTHONPATH=$PYTHONPATH:{folder}/modules TRITON_CACHE_DIR={folder}/shared
+cd {folder}
+exec {python} "$@"
+"""
+SURROUNDINGS = """
+import json
+names = ("PATH", "PYTHONPATH", "TRITON_CACHE_DIR")
+facts = json.dumps([os.getcwd(), *(os.environ[name] for name in names)])
+open(__file__ + ".json", "w").write(facts.replace(os.environ["TRITON_HOME"], "scratch"))
+"""
+
+
+@pytest.mark.triton
+def test_a_fork_has_what_a_wrapper_gives_a_new_python(releases, tmp_path, monkeypatch):
+    wrapper, script = tmp_path / "wrapper", tmp_path / "script.py"
+    wrapper.write_text(WRAPPER.format(folder=tmp_path, python=sys.executable))
+    wrapper.chmod(0o755)
+    script.write_text(HEAD + SURROUNDINGS)
+    monkeypatch.setenv("TRIAGE_PYTHON", str(wrapper))
+    with Environment(load_settings(), Silent()) as env:
+        record_with(env, script, "3.9.0")
+        forked = facts_of(script)
+        record_with(env, script, "3.9.0", afresh=True)
+    assert forked == facts_of(script)
+    assert (forked[0], forked[-1]) == (str(tmp_path), "scratch/triton-cache")
 
 
 def test_a_fork_runs_on_every_python(env):

@@ -1,5 +1,6 @@
 """Compiles in forks give the recording that compiles in turn give, and a limit keeps what was done."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from triage.model.messages import CompileEnded, WentAhead
 from triage.model.results import Result
 from triage.progress import Silent
 from triage.targets import TARGETS
+from triage.worker.forks import Forks
 
 # The first kernel of a process gets other code from 3.2 than it would later. N = 3 does not compile.
 MANY = """
@@ -26,18 +28,26 @@ open(__file__ + ".runs", "a").write(".")
 
 @triton.jit
 def sums(x, y, rows, N: tl.constexpr):
+    if N == 8 or N == 32:
+        tl.static_print("size", N)
     columns = tl.arange(0, N)
     total = tl.zeros((16, N), tl.float32)
     for at in range(0, rows, 16):
         total += tl.load(x + (at + tl.arange(0, 16))[:, None] * N + columns[None, :])
     tl.store(y + columns, tl.sum(total, 0))
 
+import io, signal
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+sys.stdout = io.StringIO()
 y = torch.empty_like(x)
 configs = [triton.Config({"N": size}) for size in (4, 8, 16)]
 triton.autotune(configs, key=[])(sums)[(1,)](x, y, 16)
 for size in (2, 3, 32):
     sums[(1,)](x, y, 16, size)
 assert sums[(1,)](x, y, 16, 64).n_regs > 0
+assert sys.stdout.getvalue().count("size") == 2
+if "TRITON_ABORTS" in os.environ:
+    os.abort()
 """
 
 
@@ -53,6 +63,8 @@ def test_forks_change_nothing_in_a_recording(releases, tmp_path):
             compiles = tmp_path / str(env.jobs)
             compiles.mkdir()
             found[env.jobs] = record_with(env, script, "3.2.0", compiles=compiles), runs.read_text()
+        aborted = record_with(env, script, "3.2.0", compiles=compiles, variables={"TRITON_ABORTS": "1"})
+    assert (aborted.result.outcome, aborted.launches) == ("crash", [])  # not what the run ahead had sent
     (in_turn, once), (forked, twice) = found.values()
     assert (once, twice) == (".", "..")
     assert [len(launch.usable) for launch in in_turn.launches] == [3, 1, 0, 1, 1]
@@ -100,23 +112,31 @@ def ended(seconds):
     return [CompileEnded(step="a", seconds=seconds, waiting=0)]
 
 
-@pytest.mark.parametrize(
-    ("last", "step", "outcome"), [(95, "b", "untestable"), (10, "b", "timeout"), (95, None, "timeout")]
-)
-def test_a_worker_that_was_still_compiling_has_not_hung(last, step, outcome):
-    again = next_try(JOB, TIMEOUT, ended(last), 100, step)
+@pytest.mark.parametrize(("last", "outcome"), [(95, "untestable"), (10, "timeout")])
+def test_a_worker_that_was_still_compiling_has_not_hung(last, outcome):
+    again = next_try(JOB, TIMEOUT, ended(last), 100)
     assert (again.cut.result.outcome, again.cut.steps) == (outcome, ["a"])
-    assert next_try(again, TIMEOUT, ended(last), 100, step) is None
+    assert next_try(again, TIMEOUT, ended(last), 100) is None
 
 
 def test_no_revision_is_blamed_for_what_forks_did():
     hungry = Result(outcome="crash", category="host-memory")
-    alone = next_try(JOB, hungry, ended(1), 100, "b")
+    alone = next_try(JOB, hungry, ended(1), 100)
     assert alone == replace(JOB, processes=1)
-    assert next_try(alone, hungry, ended(1), 100, "b") is None
+    assert next_try(alone, hungry, ended(1), 100) is None
     crash = Result(outcome="crash", signature="SIGSEGV")
-    assert next_try(JOB, crash, [WentAhead()], 100, "b") == replace(JOB, may_go_ahead=False)
-    assert next_try(JOB, crash, ended(1), 100, "b") is None
+    assert next_try(JOB, crash, [WentAhead()], 100) == replace(JOB, may_go_ahead=False)
+    assert next_try(JOB, crash, ended(1), 100) is None
+
+
+def test_work_that_gets_no_process_is_left_to_the_caller(monkeypatch):
+    def refuse():
+        raise BlockingIOError
+
+    monkeypatch.setattr(os, "fork", refuse)
+    forks = Forks(lambda: 2, print)
+    forks.add("work", lambda: 1)
+    assert (forks.unfinished(), forks.take("work")) == ([], None)
 
 
 def test_a_thread_gets_the_cores_of_those_that_have_ended():

@@ -31,6 +31,7 @@ from triage.model.variants import Build, Variant
 from triage.progress import Progress
 from triage.redaction.commands import learn_variables
 from triage.redaction.echoes import match_pattern
+from triage.worker.channel import own_caches
 
 _FIND_GPU_SECONDS = 120  # a short job starts sooner in a queue
 
@@ -192,9 +193,7 @@ class Environment:
         variables = {
             **given,
             **in_front,
-            "TRITON_HOME": str(scratch),
-            "TRITON_CACHE_DIR": str(scratch / "triton-cache"),
-            "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor-cache"),
+            **own_caches(scratch),
             "PYTHONDONTWRITEBYTECODE": "1",  # no __pycache__ in the user's checkout
         }
         return process.Command(

@@ -12,10 +12,8 @@ from triage.wording import counted
 _LAST_PART = 0.25  # of the time limit. A worker that ended a compile within it was not stuck.
 
 
-def next_try(
-    job: Job, result: Result, sent: Sequence[Message], seconds: float, step: str | None
-) -> Job | None:
-    """`sent` is from the process that has just ended with `result`, in `step`. `seconds` was its limit."""
+def next_try(job: Job, result: Result, sent: Sequence[Message], seconds: float) -> Job | None:
+    """`sent` is from the process that has just ended with `result`. `seconds` was its limit."""
     if not isinstance(job, RecordJob) or job.resumes or job.cut:
         return None
     ended = [message for message in sent if isinstance(message, CompileEnded)]
@@ -23,10 +21,10 @@ def next_try(
         return replace(job, processes=1)  # compiles side by side are no revision's fault
     can_be_cut = not job.subject.is_suite and not isinstance(job.compiling, Generate | Recompile)
     if result.outcome == "timeout" and ended and can_be_cut:
-        if step and seconds - ended[-1].seconds < _LAST_PART * seconds:
+        if seconds - ended[-1].seconds < _LAST_PART * seconds:
             result = untestable(
                 f"{seconds:g} s were too few. The {counted(len(ended), 'compile')} so far are kept: "
-                "run the same command to go on, or raise --timeout"
+                "run the same command to go on, or raise --timeout."
             )
         return replace(job, cut=Cut(steps=[each.step for each in ended], result=result), processes=1)
     if any(isinstance(message, WentAhead) for message in sent):

@@ -12,6 +12,7 @@ from triage.model.observations import Observation
 from triage.model.spec import ProbeSpec
 from triage.model.variants import Variant
 from triage.runs import Run
+from triage.worker.compiler.variables import have_effects
 
 _OF_THE_SHELL = ("_", "OLDPWD", "PWD", "SHLVL")
 
@@ -25,6 +26,8 @@ def basis_of(env: Environment, spec: ProbeSpec, variant: Variant) -> str | None:
         return None
     variables = {name: value for name, value in os.environ.items() if name not in _OF_THE_SHELL}
     variables |= {**env.variables, **variant.variables}
+    if have_effects(variables) or _is_script(env.python.path):  # a wrapper may set any variable
+        return None
     named_files = [_stamp(value) for value in variables.values() if os.path.isfile(value)]  # noqa: PTH113
     return digest(
         [subject.content, spec.probes, spec.target, env.autotune_cap, repr(env.gpu)],
@@ -51,6 +54,11 @@ def still_holds(run: Run, earlier: Observation, basis: str | None) -> bool:
     return all(result.passed for result in results) and all(
         (run.blobs / str(each)).exists() for each in blobs
     )
+
+
+def _is_script(program: str) -> bool:
+    with Path(program).open("rb") as file:
+        return file.read(2) == b"#!"
 
 
 def _stamp(file: str) -> tuple[int, int]:

@@ -150,13 +150,6 @@ class _Server:
             return process.ending(command, report, *output, time.monotonic() - started)
 
     def _ask(self, command: process.Command, folder: Path) -> Ready | None:
-        request = Serve(
-            folder=str(folder),
-            variables=dict(command.env),
-            cwd=str(command.cwd),
-            seconds=command.timeout or math.inf,
-            memory_bytes=command.memory_bytes or 0,
-        )
         with self._lock:
             if self._stopped.is_set():
                 raise process.Cancelled("Stopped.")
@@ -166,6 +159,13 @@ class _Server:
             self._ready = self._ready or self._worker.receive(Ready)
             if not self._ready:
                 raise self._lost()
+            request = Serve(
+                folder=str(folder),
+                variables=dict(command.env),
+                cwd=None if command.cwd == self._worker.cwd else str(command.cwd),
+                seconds=command.timeout or math.inf,
+                memory_bytes=command.memory_bytes or 0,
+            )
             return self._worker.ask(request, Ready)
 
     def _lost(self) -> TriageError:

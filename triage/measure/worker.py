@@ -86,6 +86,11 @@ class Worker:
         (self._folder / channel.MESSAGES).touch()
         self._bytes_read = 0
 
+    @property
+    def cwd(self) -> Path | None:
+        """Where its latest process was started."""
+        return self._command.cwd
+
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [message for message in self.messages if isinstance(message, kind)]
 
@@ -128,15 +133,24 @@ class Worker:
             self._read_messages()
             self._end(done)
             sent = self.messages[earlier:]
-            other = next_try(self._job, self.result, sent, self._command.timeout or 0, self._step)
+            other = next_try(self._job, self.result, sent, self._command.timeout or 0)
             if other:
                 self._job = other
+                self._forget_since(earlier)
                 continue
+            if isinstance(self._job, RecordJob) and self._job.cut and self.result.outcome == "timeout":
+                self.result = self._job.cut.result  # not even the kept compiles fit in the limit
+                return
             if self._job.resumes and done.exceeded and sent:
                 continue  # the steps before this one took some of its time or memory
             if not self._can_step_over():
                 return
             self.crashed[str(self._step)] = self.result
+
+    def _forget_since(self, index: int) -> None:
+        """What a try that is given up has reported must not stand in if the next one dies."""
+        with self._reading:
+            self.messages[index:] = [each for each in self.messages[index:] if isinstance(each, CompileEnded)]
 
     def _can_step_over(self) -> bool:
         if self.result.passed or self._step is None or not self._job.restarts:

@@ -224,7 +224,7 @@ class Serve:
 
     folder: str
     variables: dict[str, str]
-    cwd: str
+    cwd: str | None  # None for the one that the server was started in
     seconds: float
     memory_bytes: int  # 0 means no limit
 

@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NoReturn, TypeVar
@@ -36,6 +37,7 @@ class Channel:
         if start.match:
             learn_match(start.match)
         sys.modules.setdefault("triage_passes", triage_passes).keep_notes_in(folder)
+        self.started = time.monotonic()
         self.folder = folder
         self.job = start.job
         self.crashed = start.crashed
@@ -122,6 +124,15 @@ class Channel:
         """What the last step wrote to stderr, or what was printed since the last request."""
         sys.stderr.flush()
         return read_output(self.folder)
+
+
+def own_caches(scratch: Path) -> dict[str, str]:
+    """The variables that keep Triton's and Inductor's files in a probe's scratch folder."""
+    return {
+        "TRITON_HOME": str(scratch),
+        "TRITON_CACHE_DIR": str(scratch / "triton-cache"),
+        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor-cache"),
+    }
 
 
 def read_output(folder: Path) -> str:

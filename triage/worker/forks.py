@@ -1,5 +1,6 @@
 """Work in forks of a worker, which need no imports of their own, and may crash without ending it."""
 
+import contextlib
 import gc
 import os
 import pickle
@@ -30,7 +31,12 @@ class Fork(Generic[Value]):
     def __init__(self, work: Callable[[], Value]) -> None:
         self.status = 0  # once it has ended: its exit status, or minus a signal's number
         self._pipe, writing = os.pipe()
-        self._pid = fork()
+        try:
+            self._pid = fork()
+        except OSError:
+            os.close(self._pipe)
+            os.close(writing)
+            raise
         if self._pid:
             os.close(writing)
             return
@@ -49,7 +55,8 @@ class Fork(Generic[Value]):
         """Wait for it. None if the work raised, or ended the fork."""
         with os.fdopen(self._pipe, "rb") as answer:
             content = answer.read()
-        self.status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        with contextlib.suppress(ChildProcessError):  # a script may ignore SIGCHLD, or wait for any child
+            self.status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
         if self.status or not content:
             return None
         value: Value = pickle.loads(content)
@@ -66,6 +73,10 @@ class Forks(Generic[Value]):
         self._running: dict[str, Fork[Value]] = {}
         self._results: dict[str, Value | None] = {}
 
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def unfinished(self) -> list[str]:
         return [*self._running, *self._waiting]
 
@@ -73,23 +84,20 @@ class Forks(Generic[Value]):
         self._waiting[name] = work
         self._start_some()
 
-    def start_all(self) -> None:
-        """Wait until all work has started, so that it sees this process as it is now."""
-        while self._waiting:
-            self._collect()
-
     def take(self, name: str) -> Value | None:
         """Wait for that work. None if it was never added, or failed."""
         while name in self._running or name in self._waiting:
-            self._collect()
+            self.collect()
         return self._results.pop(name, None)
 
     def _start_some(self) -> None:
         while self._waiting and len(self._running) < self._processes():
             name = next(iter(self._waiting))
-            self._running[name] = Fork(self._waiting.pop(name))
+            with contextlib.suppress(OSError):  # as at a limit on processes. The work counts as failed.
+                self._running[name] = Fork(self._waiting.pop(name))
 
-    def _collect(self) -> None:
+    def collect(self) -> None:
+        """Wait until some work has ended, and start more."""
         with selectors.DefaultSelector() as selector:
             for name, each in self._running.items():
                 selector.register(each, selectors.EVENT_READ, name)

@@ -8,7 +8,6 @@ import contextlib
 import inspect
 import json
 import os
-import re
 import sys
 import uuid
 import zipfile
@@ -22,16 +21,13 @@ import triton
 
 from triage.files import digest
 from triage.model.kernels import Json
-from triage.worker.compiler import clock, lines, llvm_state, versions
+from triage.worker.compiler import clock, lines, llvm_state, variables, versions
 from triage.worker.compiler.ptxas import PtxasWatch
 from triage.worker.errors import warning_watcher
 
 Stage = Callable[[Any, Json], Any]
 
-_KNOB = re.compile("TRITON_|MLIR_|LLVM_|DISABLE_|PTXAS_|AMDGCN_|NVPTX_|USE_.*_LOC|ROCM_PATH$")
 _OF_ONE_WORKER = ("TRITON_HOME", "TRITON_CACHE_DIR")
-# With these, a compile prints, or reads and writes files that are not known here.
-_HAS_EFFECTS = re.compile("DUMP|KERNEL_OVERRIDE|SWAP|PLUGIN|REPRODUCER|REMARK|TIMING|ALWAYS_COMPILE|_LOC$")
 _FACTS = "facts.json"
 
 
@@ -61,7 +57,7 @@ class CompileCache:
 
     def _wrap(self, backend: Any, stages: dict[str, Stage], options: Any) -> None:
         knobs = _knobs()
-        has_effects = any(map(_HAS_EFFECTS.search, knobs)) or getattr(options, "ir_override", None)
+        has_effects = variables.have_effects(knobs) or getattr(options, "ir_override", None)
         if has_effects or _is_patched(backend, stages):
             return
         tools = backend.hash(), _stamp(sys.modules["triton._C.libtriton"].__file__ or "")
@@ -168,7 +164,7 @@ def _knobs() -> dict[str, list[object]]:
     """Triton's variables as they are now. One that names a file, such as a ptxas, changes with that file."""
     knobs: dict[str, list[object]] = {}
     for name, value in os.environ.items():
-        if _KNOB.match(name) and name not in _OF_ONE_WORKER:
+        if variables.is_knob(name) and name not in _OF_ONE_WORKER:
             knobs[name] = [value, _stamp(value)]
     return knobs
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 from triage import vendors
 from triage.model import jobs
 from triage.model.messages import FoundDevice
-from triage.worker.channel import Channel
+from triage.worker.channel import Channel, own_caches
 
 # With these torch writes logs into the user's folder, and loads its compiler before the stand-in is there.
 _DEBUGGING = ("TORCH_COMPILE_DEBUG", "TORCH_TRACE")
@@ -21,6 +21,7 @@ def do_and_exit(folder: Path) -> NoReturn:
     """Do the job in `folder`."""
     for name in _DEBUGGING:
         os.environ.pop(name, None)
+    os.environ.update(own_caches(folder.parent))  # a wrapper may have named some that all revisions share
     channel = Channel(folder)
     gc.disable()  # importing torch makes no garbage, and looking for some takes a quarter of the time
     run = load(channel.job)

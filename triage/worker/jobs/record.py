@@ -17,7 +17,7 @@ from triage.model.subjects import Subject
 from triage.model.variants import Generate, Recompile, Tune
 from triage.worker import subjects
 from triage.worker.channel import Channel
-from triage.worker.compiler import versions
+from triage.worker.compiler import loud, versions
 from triage.worker.compiler.compile_cache import CompileCache
 from triage.worker.compiler.ptxas import PtxasWatch
 from triage.worker.errors import CannotProbe, Done, result_of
@@ -47,6 +47,7 @@ _LACKS_GPU = re.compile(
 
 def run(job: RecordJob, channel: Channel) -> None:
     versions.use_own_cache()
+    loud.keep_out_of_cache()
     stand_in = Patches()
     blobs = Path(job.blobs)
     tape = Tape(blobs)

@@ -18,6 +18,8 @@ from triage.worker import jobs
 from triage.worker.channel import LIFELINE, REPORT_AND_STREAMS, Channel
 from triage.worker.forks import fork
 
+_PATHS = ("PATH", "PYTHONPATH")  # `move_to` changes the probe's own entries
+
 
 def prepare(job: ServeJob) -> Callable[[Channel], None]:
     """Make the imports, and return the function that serves."""
@@ -84,7 +86,9 @@ def _start(request: Serve, channel: Channel) -> None:
 
 
 def _work(request: Serve) -> NoReturn:
-    os.chdir(request.cwd)
-    os.environ.update(request.variables)
+    """What a `--python` that is a wrapper has done to the folder and the paths holds for the job too."""
+    if request.cwd:
+        os.chdir(request.cwd)
+    os.environ.update({name: value for name, value in request.variables.items() if name not in _PATHS})
     sys.modules["sitecustomize"].move_to(request.variables[guard.PROBE])
     jobs.do_and_exit(Path(request.folder))

@@ -1,6 +1,7 @@
 """One compile, as a step that may kill the worker. It needs no torch."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -51,7 +52,6 @@ class Compiler:
         self._processes = processes
         self._forks: Forks[Compiled] = Forks(self._cores, self._note_end)
         self._has_compiled = False
-        self._started = time.monotonic()
 
     @property
     def can_fork(self) -> bool:
@@ -64,7 +64,10 @@ class Compiler:
             self._forks.add(order.step, lambda: self._in_fork(order))
 
     def wait_for_starts(self) -> None:
-        self._forks.start_all()
+        """Of all that were begun, so that they see this process as it is now."""
+        while self._forks.has_waiting:
+            with self._channel.step(self._forks.unfinished()[0]):
+                self._forks.collect()
 
     def wait_for_ends(self) -> None:
         for step in self._forks.unfinished():
@@ -112,6 +115,7 @@ class Compiler:
         nowhere = os.open(os.devnull, os.O_WRONLY)
         os.dup2(nowhere, 1)
         os.dup2(nowhere, 2)
+        sys.stdout = sys.stderr = os.fdopen(nowhere, "w")  # a thread that the fork lacks may hold their locks
         started = clock.cpu_seconds()
         kernel = order.build()
         return replace(self._described(order, kernel, clock.cpu_seconds() - started), kernel=None)
@@ -134,5 +138,5 @@ class Compiler:
         if step not in self.ended:
             self.ended.add(step)
             waiting = self.waiting + len(self._forks.unfinished())
-            seconds = time.monotonic() - self._started
+            seconds = time.monotonic() - self._channel.started
             self._channel.send(CompileEnded(step=step, seconds=seconds, waiting=waiting))

@@ -203,7 +203,11 @@ def move_to(folder: str) -> None:
     left = _settings()["front"]
     _FOLDER, __file__ = folder, os.path.join(folder, "sitecustomize.py")
     _settings.cache_clear()
-    sys.path[:] = _settings()["front"] + [entry for entry in sys.path if entry not in left]
+    front = _settings()["front"]
+    sys.path[:] = front + [entry for entry in sys.path if entry not in left]
+    given = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    os.environ["PYTHONPATH"] = os.pathsep.join(front + [entry for entry in given if entry not in left])
+    os.environ["PATH"] = os.environ.get("PATH", os.defpath).replace(left[0], front[0])
     importlib.invalidate_caches()
     note(STARTED)
 
