@@ -28,6 +28,7 @@ TOKEN_VARIABLES = (
 )
 
 _GUARD = Path(__file__).with_name("guard.py")
+_LOOK_SECONDS = 0.1  # between two looks at whether the work is cancelled
 _cancelled = threading.Event()
 _thread = threading.local()
 
@@ -158,7 +159,7 @@ def drain(
         while selector.get_map():
             if _cancelled.is_set() or stop.is_set():
                 raise Cancelled("Stopped.")
-            for key, _ in selector.select(0.1):
+            for key, _ in selector.select(_LOOK_SECONDS):
                 chunk = os.read(key.fd, 1 << 16)
                 if not chunk:
                     selector.unregister(key.fileobj)
@@ -172,6 +173,18 @@ def pause(seconds: float) -> None:
     """Sleep, unless `in_parallel` is ending its work."""
     if _cancelled.wait(seconds):
         raise Cancelled("Stopped.")
+
+
+def wait_for_input(pipe: int, seconds: float) -> bool:
+    """Whether it can be read within that time. Raises `Cancelled` if `in_parallel` is ending its work."""
+    deadline = time.monotonic() + seconds
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while not selector.select(min(deadline - time.monotonic(), _LOOK_SECONDS)):
+            pause(0)
+            if time.monotonic() >= deadline:
+                return False
+    return True
 
 
 def most_of_memory() -> int:

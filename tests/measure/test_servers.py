@@ -2,15 +2,18 @@
 
 import json
 import sys
+import threading
 
 import pytest
 
 from tests.measure.recordings import HEAD, record_with
 from tests.waiting import is_alive
+from triage import process
 from triage.config import load_settings
 from triage.measure.environment import Environment
 from triage.measure.worker import NO_BUILD, run_job
 from triage.model.jobs import FindDevice
+from triage.model.variants import Variant
 from triage.progress import Silent
 
 TELLS = """
@@ -104,6 +107,23 @@ def test_a_fork_has_what_a_wrapper_gives_a_new_python(releases, tmp_path, monkey
         record_with(env, script, "3.9.0", afresh=True)
     assert forked == facts_of(script)
     assert (forked[0], forked[-1]) == (str(tmp_path), "scratch/triton-cache")
+
+
+def test_a_server_that_is_slow_to_start_does_not_hold_up_ctrl_c(env, tmp_path, monkeypatch):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(1000)")
+    variant = Variant(name="", variables={"PYTHONPATH": str(tmp_path)})
+    env.servers.start(variant, ["slow"])
+    waiting = threading.Event()
+    wait = process.wait_for_input
+    monkeypatch.setattr(process, "wait_for_input", lambda *args: waiting.set() or wait(*args))
+
+    def interrupt():
+        waiting.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        process.in_parallel(lambda work: work(), [lambda: run_job(env, FindDevice(), variant), interrupt], 2)
+    env.servers.close()
 
 
 def test_a_fork_runs_on_every_python(env):

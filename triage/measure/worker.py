@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import pickle
-import select
 import subprocess
 import threading
 import time
@@ -283,7 +282,7 @@ class Worker:
         """None if it rang, and otherwise how the process ended."""
         assert self._guard.stdout and self._guard.stderr and self._command.timeout
         left = self._asked_at + self._command.timeout - time.monotonic()
-        if not select.select([self._guard.stdout], [], [], max(left, 0))[0]:
+        if not process.wait_for_input(self._guard.stdout.fileno(), left):
             return process.Completed(-9, "", "", 0, "timeout")
         if os.read(self._guard.stdout.fileno(), 1 << 16):
             return None
