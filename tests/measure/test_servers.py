@@ -50,7 +50,7 @@ def test_revisions_share_one_import_and_nothing_else(releases, tmp_path, monkeyp
         record_with(env, script, "3.9.0")
         second = facts_of(script)
         assert not is_alive(second["daemon"])
-        record_with(env, script, "3.9.0", variables={"OMP_NUM_THREADS": "1"})
+        record_with(env, script, "3.9.0", variables={"OMP_NUM_THREADS": "3", "TORCH_SETTING": "1"})
         third = facts_of(script)
     assert hungry.result.category == "host-memory"
     assert [(each["version"], each["knob"]) for each in (first, second)] == [
@@ -58,7 +58,7 @@ def test_revisions_share_one_import_and_nothing_else(releases, tmp_path, monkeyp
         ("3.9.0", None),
     ]
     assert first["seed"] == second["seed"] != third["seed"]
-    assert third["threads"] == 1
+    assert third["threads"] == 3
     assert not second["dynamo"]
 
 

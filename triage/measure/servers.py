@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 TORCH_MODULES = ["torch", "torch.fx.experimental.symbolic_shapes", "numpy.random", "numpy.testing"]
 
 _SHARED_MODULES = [*TORCH_MODULES, "triage.worker.errors", "triage.worker.record.without_dynamo"]
-_TRITONS_VARIABLE = re.compile("TRITON_|MLIR_|LLVM_|PTXAS_|DISABLE_(LLVM|PTXAS)_OPT$")
+# Triton's variables, and two that a fork can still act on. Torch may read any other as it is imported.
+_LATE_VARIABLE = re.compile(
+    "TRITON_|MLIR_|LLVM_|PTXAS_|DISABLE_(LLVM|PTXAS)_OPT$|CUDA_VISIBLE_DEVICES$|OMP_NUM_THREADS$"
+)
 _TIMED_OUT = process.Completed(-signal.SIGKILL, "", "", 0, "timeout")
 
 
@@ -87,9 +90,11 @@ class Servers:
         self._stack.close()
 
     def _shared_server(self, variant: Variant) -> "_Server":
-        """Torch may read any variable as it is imported, except those that are Triton's."""
         variables = {
-            name: value for name, value in variant.variables.items() if not _TRITONS_VARIABLE.match(name)
+            "OPENBLAS_NUM_THREADS": "1"
+        }  # NumPy would start a thread a core, and forks use the cores
+        variables |= {
+            name: value for name, value in variant.variables.items() if not _LATE_VARIABLE.match(name)
         }
         plain = Variant(name="", variables=variables, requirements=variant.requirements)
         key = digest(_key(plain), dict(os.environ))

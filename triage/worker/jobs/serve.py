@@ -90,5 +90,8 @@ def _work(request: Serve) -> NoReturn:
     if request.cwd:
         os.chdir(request.cwd)
     os.environ.update({name: value for name, value in request.variables.items() if name not in _PATHS})
+    threads = request.variables.get("OMP_NUM_THREADS", "")
+    if threads.isdecimal() and int(threads) and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(int(threads))
     sys.modules["sitecustomize"].move_to(request.variables[guard.PROBE])
     jobs.do_and_exit(Path(request.folder))

@@ -17,7 +17,7 @@ from triage.worker.record.compiling import Compiled, Order
 from triage.worker.record.recorder import Call, Recorder
 from triage.worker.record.tape import Tape
 
-_LEAST_SECONDS = 1  # of compiling, for a second run to be worth its start
+_LEAST_IDLE_SECONDS = 8  # that the spare cores have waited, for a second run to be worth its cost
 
 
 class _NotYet:
@@ -66,4 +66,5 @@ class AheadRecorder(Recorder):
     def _is_worth_going_ahead(self) -> bool:
         compiling = self._cache.spent_seconds
         other_work = clock.spent_seconds() - compiling
-        return compiling > max(_LEAST_SECONDS, other_work) and self._compiler.can_fork
+        idle = compiling * (self._compiler.cores() - 1)
+        return compiling > other_work and idle > _LEAST_IDLE_SECONDS and self._compiler.can_fork

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -208,10 +208,15 @@ def _compares(step: Json) -> bool:
 def with_coverage(check: Check, tape: Tape) -> Check:
     """The check with the outputs that reach it whole. One that looks at a slice says nothing of the rest."""
     read: dict[int, int] = {}  # by storage: how many of its bytes reach the check
+    pieces: dict[int, set[tuple[int, int]]] = {}  # by storage: the start and end of each contiguous view
 
     def note(views: Sequence[View]) -> None:
         for view in views:
-            read[view["storage"]] = max(read.get(view["storage"], 0), _bytes(view))
+            storage = view["storage"]
+            if _is_contiguous(view):
+                start = view["offset"] * getattr(torch, view["dtype"]).itemsize
+                pieces.setdefault(storage, set()).add((start, start + _bytes(view)))
+            read[storage] = max(read.get(storage, 0), _bytes(view), _longest_run(pieces.get(storage, ())))
 
     def is_whole(view: View) -> bool:
         return read.get(view["storage"], -1) >= _bytes(view)
@@ -238,6 +243,26 @@ def with_coverage(check: Check, tape: Tape) -> Check:
 def _bytes(view: View) -> int:
     sizes = [size for size, stride in zip(view["shape"], view["stride"], strict=True) if stride]
     return int(math.prod(sizes) * getattr(torch, view["dtype"]).itemsize)
+
+
+def _is_contiguous(view: View) -> bool:
+    step = 1
+    for size, stride in zip(reversed(view["shape"]), reversed(view["stride"]), strict=True):
+        if size != 1 and stride != step:
+            return False
+        step *= size
+    return True
+
+
+def _longest_run(pieces: Iterable[tuple[int, int]]) -> int:
+    """Of pieces that touch, as those of a tensor that was split."""
+    longest = start = end = 0
+    for first, last in sorted(pieces):
+        if first > end:
+            start = first
+        end = max(end, last)
+        longest = max(longest, end - start)
+    return longest
 
 
 def _views_in(value: Any) -> list[View]:

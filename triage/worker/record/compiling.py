@@ -50,13 +50,13 @@ class Compiler:
         self._blobs = blobs
         self._keeps_stages = keeps_stages
         self._processes = processes
-        self._forks: Forks[Compiled] = Forks(self._cores, self._note_end)
+        self._forks: Forks[Compiled] = Forks(self.cores, self._note_end)
         self._has_compiled = False
 
     @property
     def can_fork(self) -> bool:
         """A process's first compile loads the back end, and may change the later ones: see `llvm_state`."""
-        return self._has_compiled and self._cores() > 1
+        return self._has_compiled and self.cores() > 1
 
     def begin(self, order: Order) -> None:
         """In a fork, as soon as one is free."""
@@ -83,7 +83,7 @@ class Compiler:
                 llvm_state.as_after_writing_ptx()
         return compiled
 
-    def _cores(self) -> int:
+    def cores(self) -> int:
         return min(self._processes, self._channel.cores())
 
     def _compile(self, order: Order) -> Compiled:
