@@ -172,7 +172,7 @@ def test_the_fix_of_a_bisect_is_planned_and_verified(toy, plan, bisect, cli):
     assert (roles(group), group["status"]) == ([(fix, "requested")], "verified")
     assert "a bisect found that it fixes" in group["body"]
     assert "wrong value | pass |" in group["body"]
-    assert exposure(cli, toy, run) == ["maybe-affected", "maybe-affected", "fixed"]
+    assert exposure(cli, toy, "last") == ["maybe-affected", "maybe-affected", "fixed"]
 
     [group] = plan("--from-run", run, "--verify", "--exclude", bug)["groups"]  # this branch never had the bug
     assert group["status"] == "failed"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from triage.analysis.commits.findings import Finding, Search
 from triage.cache import Cache
+from triage.commands.verify import records
 from triage.commands.verify.judge import Expectation
 from triage.errors import BadInput
 from triage.history.commits import Commit
@@ -17,7 +18,7 @@ from triage.picks.picklist import from_arguments
 from triage.picks.planner import Request
 from triage.picks.selection import Selection, select
 from triage.picks.workspace import Workspace, open_workspace
-from triage.runs import find_run
+from triage.runs import find_run, run_folders
 from triage.wording import listed
 
 
@@ -70,6 +71,9 @@ def find_remedies(workspace: Workspace, cache: Cache, run_name: str) -> Remedies
 
 def load_bisect(cache: Cache, name: str) -> Search:
     """A bisect over commits that has found at least one."""
+    if name == "last":  # a plan's own --verify may have come since
+        others = [folder for folder in run_folders(cache) if not folder.name.startswith(f"{records.KIND}-")]
+        name = str(others[-1]) if others else name
     run = find_run(cache, name)
     if run.header.kind != KIND:
         step = "Name a run of triage bisect"
