@@ -9,6 +9,7 @@ import pytest
 from tests.measure.recordings import HEAD, record_with
 from tests.waiting import is_alive
 from triage import process
+from triage.builds.python import inspect_python
 from triage.config import load_settings
 from triage.measure.environment import Environment
 from triage.measure.worker import NO_BUILD, run_job
@@ -129,3 +130,9 @@ def test_a_server_that_is_slow_to_start_does_not_hold_up_ctrl_c(env, tmp_path, m
 def test_a_fork_runs_on_every_python(env):
     env.servers.start(NO_BUILD, ["asyncio"])  # from 3.12 on, it resets a fork's handling of signals
     assert run_job(env, FindDevice()).result.passed
+
+
+def test_a_python_may_be_named_from_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "own").symlink_to(sys.executable)
+    monkeypatch.chdir(tmp_path)
+    assert inspect_python("./own").path == str(tmp_path / "own")

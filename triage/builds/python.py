@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,7 @@ _TRITON_NAMES = ("triton", "triton-xpu", "triton-rocm", "triton-nightly")
 
 
 def inspect_python(name: str) -> Python:
-    found = shutil.which(Path(name).expanduser())
+    found = shutil.which(os.path.expanduser(name))  # noqa: PTH111  # a Path would drop a leading ./
     if not found:
         raise BadInput(f"--python {name} is not a program. Name an interpreter, such as .venv/bin/python.")
     path = str(Path(found).absolute())  # not resolved: a virtual environment's python is a link
