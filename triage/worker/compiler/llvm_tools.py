@@ -113,7 +113,7 @@ def run_tool(program: str, arguments: list[str], text: str, folder: Path) -> str
 def for_older_llvm(text: str) -> str:
     """The same IR in spellings that LLVM had before 21, and that later ones still read."""
     text = _CAPTURES.sub(lambda found: " nocapture" if found[1] == "none" else "", text)
-    text = _LIFETIME.sub("", text).replace(" nocreateundeforpoison", "")
+    text = _LIFETIME.sub("", text).replace(" nocreateundeforpoison", "").replace("icmp samesign ", "icmp ")
     for newer, older in _OLDER_INTRINSICS.items():
         text = text.replace(newer, older)
     kernel, bounds = _KERNEL.search(text), _BOUND.findall(text)

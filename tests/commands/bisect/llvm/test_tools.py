@@ -31,6 +31,7 @@ NEW_IR = """target datalayout = "e-p3:32:32-i64:64-i128:128-v16:16-v32:32-n16:32
 define ptx_kernel void @k(ptr addrspace(1) captures(none) %p, float %a, float %b) #0 {
   %product = fmul float %a, %b
   %sum = fadd float %product, %a
+  %unused = icmp samesign ult i32 1, 2
   call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)
   store float %sum, ptr addrspace(1) %p
   ret void
