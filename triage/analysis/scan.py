@@ -228,7 +228,7 @@ def _recording_notes(
             continue
         yield from recording.all_notes
         if recording.result.outcome == "untestable" and recording.launches:
-            yield f"{recording.result.signature} The launches before that are reported."
+            yield f"{str(recording.result.signature).rstrip('.')}. The launches before that are reported."
 
 
 def _row_notes(rows: Sequence[Row]) -> Iterator[str]:

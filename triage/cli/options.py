@@ -128,6 +128,15 @@ Kernel = Annotated[
         autocompletion=kernel_names,
     ),
 ]
+KernelToRun = Annotated[
+    str | None,
+    Option(
+        "--kernel",
+        metavar="NAME|FILE",
+        help="A built-in kernel, a kernel file, pytest tests, or a script that launches kernels.",
+        autocompletion=kernel_names,
+    ),
+]
 Bundle = Annotated[
     Path | None, Option("--bundle", metavar="FILE", writable=True, help="Write the bundle for a GPU here.")
 ]

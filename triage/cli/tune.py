@@ -26,7 +26,7 @@ def tune(
     words: Annotated[
         list[str] | None, Argument(metavar="[-- ARGS...]", help="The script's arguments.")
     ] = None,
-    kernel: options.Kernel = None,
+    kernel: options.KernelToRun = None,
     revision: Annotated[str, Option(metavar="REV", help="The Triton to tune under.")] = INSTALLED,
     case: Cases = None,
     propose: Annotated[

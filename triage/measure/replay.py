@@ -15,6 +15,7 @@ from triage.model.messages import CaseChecked, Hello, Refused, Timed
 from triage.model.observations import Results
 from triage.model.timings import Assembly, Comparison, PlannedCheck, ReplayPlan, Timing, VariantLaunch
 from triage.runs import Run
+from triage.wording import counted
 
 _KIND = "timings"
 
@@ -84,7 +85,7 @@ def new_plan(
 def time_here(env: Environment, run: Run, plan: ReplayPlan) -> Results:
     """Replay `plan` on this machine's GPU, and save the results in `run`."""
     device = _fitting_gpu(env, plan.target)
-    env.progress.status(f"Timing {len(plan.comparisons)} cases on {device.name}")
+    env.progress.status(f"Timing {counted(len(plan.comparisons), 'case')} on {device.name}")
     job = ReplayJob(plan=plan, device=device, blobs=str(run.blobs))
     timeout = env.settings.timeout + plan.budget * len(plan.comparisons)
     with env.hold_gpu():  # two timings at once would spoil each other

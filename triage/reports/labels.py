@@ -25,10 +25,10 @@ def _shortened(name: str, others: Sequence[str], width: int) -> str:
     if len(name) <= width:
         return name
     part = width // 3
-    parting = max((_shared_length(name, other) for other in others if other != name), default=0)
-    if parting < 2 * part - 4 or parting >= len(name) - part:
+    shared = max((_shared_length(name, other) for other in others if other != name), default=0)
+    if shared < 2 * part - 4 or shared >= len(name) - part:
         return name[: 2 * part] + _GAP + name[-part:]
-    start = parting - 4
+    start = shared - 4
     if start + 2 * part >= len(name):
         return name[:part] + _GAP + name[-2 * part :]
     return name[:part] + _GAP + name[start : start + part] + _GAP + name[-part:]

@@ -63,7 +63,7 @@ def time_providers(
         left = list(setup.cases)
         while left:
             cases, left = left[:at_once], left[at_once:]
-            env.progress.status(f"Comparing {', '.join(cases)}; {len(left)} cases follow")
+            env.progress.status(f"Comparing {', '.join(cases)}; {len(left)} to follow")
             busy = comparisons[: len(cases)]
             for comparison, case in zip(busy, cases, strict=True):
                 comparison.begin(case)

@@ -26,6 +26,7 @@ from triage.model.variants import Build, Prints, RecompiledCase
 from triage.process import in_parallel
 from triage.runs import Run
 from triage.selection import check_selection, select
+from triage.wording import counted
 
 MAX_DEEP_CASES = 6
 MAX_UNSUSPECTED_CASES = 3
@@ -137,10 +138,10 @@ def _choose(judges: list[Judge], *, named: bool) -> list[Judge]:
 
 def _look_into(trials: Trials, chosen: list[Judge], threshold: float) -> list[Study]:
     env, target = trials.env, codegen.target_for(trials.env, trials.spec)
-    env.progress.status(f"Mixing the two compilers for {len(chosen)} cases")
+    env.progress.status(f"Mixing the two compilers for {counted(len(chosen), 'case')}")
     crossed = in_parallel(lambda judge: cross(trials, judge), chosen, env.jobs)
     crossings = {judge.study.case: each for judge, each in zip(chosen, crossed, strict=True)}
-    env.progress.status(f"Compiling other options for {len(chosen)} cases")
+    env.progress.status(f"Compiling other options for {counted(len(chosen), 'case')}")
     studies = {judge.study.case: judge.study for judge in chosen}
     options = {
         j.study.case: workarounds.for_launch(j, target, crossings[j.study.case].option_names) for j in chosen
