@@ -4,13 +4,13 @@ Once compiling outweighs the subject's own work, each new launch goes to a fork,
 without its binary. That recording is worth nothing, so the parent has it made again from the filled caches.
 """
 
+import time
 from typing import Any, NoReturn
 
 from triage.model.jobs import RecordJob
 from triage.model.kernels import Binary
 from triage.model.messages import WentAhead
 from triage.worker.channel import Channel
-from triage.worker.compiler import clock
 from triage.worker.compiler.compile_cache import CompileCache
 from triage.worker.errors import Done
 from triage.worker.record.compiling import Compiled, Order
@@ -65,6 +65,6 @@ class AheadRecorder(Recorder):
 
     def _is_worth_going_ahead(self) -> bool:
         compiling = self._cache.spent_seconds
-        other_work = clock.spent_seconds() - compiling
+        other_work = time.process_time() - compiling  # without its forks, which have only compiled
         idle = compiling * (self._compiler.cores() - 1)
         return compiling > other_work and idle > _LEAST_IDLE_SECONDS and self._compiler.can_fork
