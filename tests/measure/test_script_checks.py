@@ -31,6 +31,7 @@ BINDING = [
     "torch.testing.assert_close(y, want, atol=0.01, rtol=0)",
     "torch.testing.assert_close(actual={'y': [y.cpu()]}, expected={'y': [want.cpu()]}, atol=0.01, rtol=0)",
     "torch.testing.assert_close(drawn, again, atol=0.01, rtol=0)",
+    "torch.testing.assert_close(torch.cat(y.chunk(2)), want, atol=0.01, rtol=0)",
     "triton.testing.assert_close(y, want)",
     "assert torch.allclose(y, want, 0, 0.01), 'wrong'",
     "close = torch.allclose(y, want, atol=0.01)\nprint(close)\nassert close",
@@ -50,7 +51,12 @@ BINDING = [
 ]
 EXACT = ["assert torch.equal(y, want)", "torch.testing.assert_close(y, want)"]
 PRINTED = "print(torch.allclose(y, want, atol=0.01))"
-PARTIAL = ["torch.testing.assert_close(y[:8], want[:8], atol=0.01, rtol=0)", "assert not y.isnan().any()"]
+PARTIAL = [
+    "torch.testing.assert_close(y[:8], want[:8], atol=0.01, rtol=0)",
+    "torch.testing.assert_close(torch.cat([y[:32], y[:32]]), want[:32].repeat(2), atol=0.01, rtol=0)",
+    "torch.testing.assert_close(torch.cat([y[:16], y[32:]]), torch.cat([want[:16], want[32:]]))",
+    "assert not y.isnan().any()",
+]
 NO_CHECKS = [
     "assert not torch.allclose(y, x)",
     "same = torch.equal(y, x)\nassert not same",
