@@ -146,6 +146,8 @@ def read_search(log: SearchLog, scan: Scan | None = None, *, has_bundle: bool = 
     bit_changes = _bit_changes(log, scan)
     notes = [*log.request.notes, *remarks.on_builds(log)]
     notes += [f"{change.case}: {change.summary}." for change in bit_changes[:_NOTED_BIT_CHANGES]]
+    if not is_unfinished and not awaits_bundle:
+        notes += remarks.on_hidden_steps(log, [finding.change for finding in findings])
     sentences = [_sentence(each) for each in unsettled]
     if is_unfinished:
         headline = "The search is not finished. Run its command again to go on."

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from triage.analysis.changes import Change, Unclear
+from triage.analysis.changes import Change, Unclear, find_changes
 from triage.analysis.commits.ends import given_tools, moves_a_pin
-from triage.analysis.commits.log import SearchLog
+from triage.analysis.commits.log import SearchLog, span_key
 from triage.analysis.commits.signals import Outcomes
 from triage.analysis.commits.state import Stretch
 from triage.model.commits import CommitInfo
@@ -127,3 +127,17 @@ def on_builds(log: SearchLog) -> Iterator[str]:
     if log.doubt:
         place = log.doubt.commit[:10]
         yield f"A reused or prebuilt wheel misled the search at {place}, so only source builds count."
+
+
+def on_hidden_steps(log: SearchLog, changes: Sequence[Change]) -> Iterator[str]:
+    """Timed steps between the ends, in cases where no change was found: they may cancel out."""
+    found = {change.case for change in changes}
+    for span in log.request.spans:
+        for route in log.routes.get(span_key(span.start, span.end), [])[:1]:
+            built = [sha for sha in route.shas if sha in log.tested and log.tested[sha].origin != "stand-in"]
+            steps = find_changes(log.rows, built, log.spec.threshold).changes if len(built) > 2 else []
+            for step in [each for each in steps if each.ratio and each.case not in found][:_MOST_NAMED]:
+                yield (
+                    f"Between the ends, {step.case} has a {step.kind} from {step.before[:10]} to "
+                    f"{step.after[:10]}: {step.summary}."
+                )

@@ -165,3 +165,13 @@ def test_overridden_pins_are_told_once():
         (told,) = [*verdict.notes, *(each.reason for each in verdict.gaps)]
         assert "the same llvm (LLVM_SYSPATH) and ptxas (TRITON_PTXAS_PATH)" in told
         assert verdict.status == status
+
+
+def test_timed_steps_that_cancel_out_between_the_ends_are_told():
+    codes = {GOOD: "slow", SHAS[1]: "fast", SHAS[3]: "fast", CULPRIT: "also slow", BAD: "also slow"}
+    verdict = read_search(log_of(codes, timed=codes)).verdict
+    assert verdict.changes == []
+    assert [note.partition(":")[0] for note in verdict.notes] == [
+        "Between the ends, k has a fix from 0000000000 to 1111111111",
+        "Between the ends, k has a regression from 3333333333 to 4444444444",
+    ]
