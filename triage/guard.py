@@ -19,15 +19,21 @@ _PR_SET_CHILD_SUBREAPER = 36
 _MEMORY_POLL_SECONDS = 0.2
 _WAKING = (signal.SIGCHLD, signal.SIGTERM)
 
+_older: set[str] = set()  # than the child, so they need not be read at each look
 
-def _resident_bytes_below(root: int) -> dict[int, int]:
-    """Every descendant of `root`, with its resident memory. Empty where there is no /proc."""
+
+def _processes() -> set[str]:
+    """Empty where there is no /proc."""
+    return set(filter(str.isdigit, os.listdir("/proc"))) if sys.platform == "linux" else set()  # noqa: PTH208
+
+
+def _resident_bytes_below(root: int, processes: set[str]) -> dict[int, int]:
+    """Every descendant of `root` among `processes`, with its resident memory."""
     children: dict[int, list[tuple[int, int]]] = {}
-    for name in os.listdir("/proc") if sys.platform == "linux" else ():  # noqa: PTH208
-        if name.isdigit():
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
-                fields = file.read().rpartition(b")")[2].split()
-                children.setdefault(int(fields[1]), []).append((int(name), int(fields[21])))
+    for name in processes:
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
+            fields = file.read().rpartition(b")")[2].split()
+            children.setdefault(int(fields[1]), []).append((int(name), int(fields[21])))
     found, queue = {}, [root]
     while queue:
         for pid, pages in children.pop(queue.pop(), ()):
@@ -79,7 +85,9 @@ def _watch(child: int, wakeups: int, lifeline: int, seconds: float, memory: int)
         left = deadline - time.monotonic()
         if left <= 0:
             return "timeout", -signal.SIGKILL
-        descendants = _resident_bytes_below(os.getpid()) if memory else {}
+        running = _processes() if memory else set()
+        _older.intersection_update(running)
+        descendants = _resident_bytes_below(os.getpid(), running - _older)
         if _is_over(descendants, memory):
             return "memory", -signal.SIGKILL
         for pid in descendants if PROBE in os.environ else ():
@@ -96,7 +104,7 @@ def _end_all(group: int) -> None:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            for pid in _resident_bytes_below(os.getpid()):
+            for pid in _resident_bytes_below(os.getpid(), _processes()):
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.002)
@@ -106,6 +114,7 @@ def begin() -> int:
     """Make this process a guard, before it starts its child. Returns the pipe that signals wake it by."""
     if sys.platform == "linux":  # orphans, daemons included, become our children
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _older.update(_processes())
     wakeups, notify = os.pipe()
     os.set_blocking(notify, False)
     signal.set_wakeup_fd(notify)
