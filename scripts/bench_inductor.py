@@ -111,15 +111,20 @@ def cost(script: Path, python: str) -> None:
         variants = [of_revision(name, env.prebuilt.get) for name in RELEASES]
         start = cpu_seconds()
         kernels = generate(env, script)
+        env.servers.close()  # a process's CPU time counts once it has ended
         generating = cpu_seconds() - start
 
         start = cpu_seconds()
         spec = make_spec(env, kernel=str(script))
-        cold = mock.patch.object(codegen, "compiles_folder", lambda *_, **__: tempfile.mkdtemp(dir=temporary))
+        folders = dict.fromkeys(
+            ("compiles_folder", "assemblies_folder"), lambda *_, **__: tempfile.mkdtemp(dir=temporary)
+        )
+        cold = mock.patch.multiple(codegen, **folders)
         with cold, open_run(env, "bisect", ScanRequest(spec=spec, revisions=RELEASES), RunOptions()) as run:
             for variant in variants:
                 recording = observe(env, run, spec, variant).recording
                 assert recording and recording.result.passed and not recording.gaps, recording
+        env.servers.close()
         recording_both = cpu_seconds() - start
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1 << 20)
 

@@ -178,6 +178,7 @@ def test_an_edit_compiles_only_its_kernel_and_the_others_get_their_new_lines(env
     other_knob = {"TRITON_KNOB": "1"}  # so the compiler runs again, and gives the same PTX
     assert record(short, variables=other_knob) == (before, "")
     assert record(short, variables=other_knob, fuses=False)[1] == "ptxas "
+    assert record(short, variables={"TRITON_ALWAYS_COMPILE": "1"})[1] == "ptxas " * 2
 
 
 def test_code_that_holds_its_line_is_not_moved():

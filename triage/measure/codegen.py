@@ -38,6 +38,11 @@ def compiles_folder(env: Environment, build: Build, *, for_tuning: bool = False)
     return env.cache.entry("compiles", digest(build.key, _FORMAT_OF_COMPILES, for_tuning), lambda _: None)
 
 
+def assemblies_folder(env: Environment) -> Path:
+    """Of ptxas's outputs, which all builds share."""
+    return env.cache.entry("compiles", digest("ptxas", _FORMAT_OF_COMPILES), lambda _: None)
+
+
 def target_for(env: Environment, spec: ProbeSpec) -> Target:
     """As `choose_target`, but IR may have named its own."""
     chosen = choose_target(env)
@@ -94,7 +99,7 @@ def _job(
     is_tuning = isinstance(variant.compiling, Tune)
     assemblies = ""
     if not compiles and not is_tuning:
-        assemblies = str(env.cache.entry("compiles", digest("ptxas", _FORMAT_OF_COMPILES), lambda _: None))
+        assemblies = str(assemblies_folder(env))
     compiles = compiles or compiles_folder(env, variant.build, for_tuning=is_tuning)
     return RecordJob(
         subject=subject,

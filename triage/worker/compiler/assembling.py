@@ -38,7 +38,7 @@ def keep_outputs_in(folder: Path, on_skip: Callable[[list[str]], None]) -> None:
             return run(*args, **options)
         words = command.split() if isinstance(command, str) else [str(word) for word in command]
         call = _understood(words, options)
-        if not call:
+        if not call or os.environ.get("TRITON_ALWAYS_COMPILE", "0") != "0":
             return run(*args, **options)
         ptx = _FILE_NAME.sub(r"\1", call.source.read_text(encoding="utf-8"))
         kept = folder / digest(_content_of(call.program), call.flags, ptx)
