@@ -116,10 +116,8 @@ def cost(script: Path, python: str) -> None:
 
         start = cpu_seconds()
         spec = make_spec(env, kernel=str(script))
-        folders = dict.fromkeys(
-            ("compiles_folder", "assemblies_folder"), lambda *_, **__: tempfile.mkdtemp(dir=temporary)
-        )
-        cold = mock.patch.multiple(codegen, **folders)
+        empty = mock.Mock(side_effect=lambda *_, **__: tempfile.mkdtemp(dir=temporary))
+        cold = mock.patch.multiple(codegen, compiles_folder=empty, assemblies_folder=empty)
         with cold, open_run(env, "bisect", ScanRequest(spec=spec, revisions=RELEASES), RunOptions()) as run:
             for variant in variants:
                 recording = observe(env, run, spec, variant).recording
