@@ -26,7 +26,7 @@ from unittest import mock
 from triage.config import load_settings
 from triage.measure import codegen
 from triage.measure.environment import Environment
-from triage.measure.observe import observe
+from triage.measure.observe import observe, side_by_side
 from triage.measure.runs import RunOptions, open_run
 from triage.measure.spec import make_spec
 from triage.measure.variants import of_revision
@@ -119,8 +119,8 @@ def cost(script: Path, python: str) -> None:
         empty = mock.Mock(side_effect=lambda *_, **__: tempfile.mkdtemp(dir=temporary))
         cold = mock.patch.multiple(codegen, compiles_folder=empty, assemblies_folder=empty)
         with cold, open_run(env, "bisect", ScanRequest(spec=spec, revisions=RELEASES), RunOptions()) as run:
-            for variant in variants:
-                recording = observe(env, run, spec, variant).recording
+            for observed in side_by_side(env, spec, lambda each: observe(env, run, spec, each), variants):
+                recording = observed.recording
                 assert recording and recording.result.passed and not recording.gaps, recording
         env.servers.close()
         recording_both = cpu_seconds() - start
