@@ -46,7 +46,7 @@ def tune(
     view = output.view(settings, timing.bundle)
     kernel = required_kernel(kernel, "tune")
     with open_environment(settings, probing) as env:
-        spec = make_spec(env, kernel=kernel, words=words or (), live=live)
+        spec = make_spec(env, kernel=kernel, words=words or (), live=live, will_record=not live)
         if spec.is_ir:
             raise BadInput(
                 f"tune times configs, and {NO_ARGUMENTS}. Give the script that launches the kernel. "

@@ -51,12 +51,12 @@ class Compiler:
         self._keeps_stages = keeps_stages
         self._processes = processes
         self._forks: Forks[Compiled] = Forks(self.cores, self._note_end)
-        self._has_compiled = False
+        self.has_compiled = False
 
     @property
     def can_fork(self) -> bool:
         """A process's first compile loads the back end, and may change the later ones: see `llvm_state`."""
-        return self._has_compiled and self.cores() > 1
+        return self.has_compiled and self.cores() > 1
 
     def begin(self, order: Order) -> None:
         """In a fork, as soon as one is free."""
@@ -78,7 +78,7 @@ class Compiler:
         compiled = self._compile(order)
         self._note_end(order.step)
         if compiled.kernel:
-            self._has_compiled = True
+            self.has_compiled = True
             if "ptx" in compiled.kernel.asm:  # also if it came from Triton's cache
                 llvm_state.as_after_writing_ptx()
         return compiled

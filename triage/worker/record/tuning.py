@@ -54,6 +54,7 @@ class TuningRecorder(Recorder):
         super().install()
         # The first compile of a process loads the backend, which is no config's time.
         self._tritons_run(triton.jit(_trivial), torch.empty(1), grid=(1,), warmup=True)
+        self._compiler.has_compiled = True
 
     def _autotune(self, launch: TunedLaunch) -> Any:
         self._tuned = launch
