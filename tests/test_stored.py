@@ -15,36 +15,51 @@ from triage.executors.slurm.resources import SlurmTable
 from triage.picks.settings import PickSettings
 from triage.review.selection import ReviewTable
 
-STORED = Path(__file__).parent / "stored/v1"
+V1 = Path(__file__).parent / "stored/v1"
+V2 = V1.with_name("v2")
 
 
 @pytest.mark.parametrize(
-    ("kind", "words"),
+    ("stored", "kind", "words"),
     [
-        ("live", "No regression and 3 fixes"),
-        ("commits", "The fix is 71add52905"),
-        ("compare", "0.84x that of eager"),
-        ("explain", "1 of 1 case regressed from 3.8.0 to 3.9.0"),
-        ("tune", "No proposed config beats the list"),
-        ("verify", "183.6"),
+        (V1, "live", "No regression and 3 fixes"),
+        (V1, "commits", "The fix is 71add52905"),
+        (V1, "compare", "0.84x that of eager"),
+        (V1, "explain", "1 of 1 case regressed from 3.8.0 to 3.9.0"),
+        (V1, "tune", "No proposed config beats the list"),
+        (V1, "verify", "183.6"),
+        (V2, "commits", "The regression is b0f8332c7d"),
+        (V2, "compare", "0.80x that of eager"),
+        (V2, "cross", "Inconclusive from torch 2.11.0"),
+        (V2, "explain", "1 of 1 case regressed from 3.9.0 to 3.8.0"),
+        (V2, "llvm", "It breaks in LLVM 21.1.8"),
+        (V2, "reduce", "cut from 22 to 9 lines"),
+        (V2, "sweep", "1 pass, 1 fail"),
+        (V2, "tune", "687.8"),
+        (V2, "verify", "100.0 to 200.0"),
     ],
 )
-def test_run_opens(cli, tmp_path, kind, words):
-    with zipfile.ZipFile(STORED / "runs.zip") as runs:
+def test_run_opens(cli, tmp_path, stored, kind, words):
+    with zipfile.ZipFile(stored / "runs.zip") as runs:
         runs.extractall(tmp_path)
-    assert cli("report", tmp_path / kind, "--out", "report.md").code == 0
+    ran = cli("report", tmp_path / kind, "--out", "report.md")
+    assert ran.code == (1 if words.startswith("Inconclusive") else 0)
     assert words in (tmp_path / "report.md").read_text()
 
 
-def test_bundle_and_results_open(cli):
+@pytest.mark.parametrize(
+    ("stored", "summary"),
+    [(V1, "3 regressions and 2 fixes from 3.0.0 to 3.9.0."), (V2, "No change from 3.1.0 to 3.3.0.")],
+)
+def test_bundle_and_results_open(cli, stored, summary):
     ran = cli(
-        "report", STORED / "bisect-bundle.zip", "--results", STORED / "bisect-bundle.results.json", "--json"
+        "report", stored / "bisect-bundle.zip", "--results", stored / "bisect-bundle.results.json", "--json"
     )
-    assert ran.json["summary"] == "3 regressions and 2 fixes from 3.0.0 to 3.9.0."
+    assert ran.json["summary"] == summary
 
 
 def test_another_runs_values_are_not_hidden_in_a_new_one(cli, tmp_path, index, script):
-    with zipfile.ZipFile(STORED / "bisect-bundle.zip") as bundle:
+    with zipfile.ZipFile(V1 / "bisect-bundle.zip") as bundle:
         header = json.loads(bundle.read("run.json"))
     header["request"]["question"]["environment"]["variables"] = ["LAYOUT=blocked"]
     folder = tmp_path / "cache/runs" / header["id"]
@@ -56,7 +71,7 @@ def test_another_runs_values_are_not_hidden_in_a_new_one(cli, tmp_path, index, s
 
 
 def test_settings_open():
-    settings = load_settings(STORED / "triage.toml")
+    settings = load_settings(V1 / "triage.toml")
     assert (settings.threshold, settings.cache_cap, settings.autotune) == (3, 20 << 30, "full")
     assert settings.table("build", BuildTable).flags == ("-g0",)
     assert settings.table("picks", PickSettings).branch_prefix == "backport"
@@ -65,8 +80,9 @@ def test_settings_open():
     assert settings.table("slurm", SlurmTable).build_memory == 64 << 30
 
 
-def test_no_command_or_flag_is_gone():
+@pytest.mark.parametrize("stored", [V1, V2])
+def test_no_command_or_flag_is_gone(stored):
     commands = typer.main.get_command(build_app([])).commands
-    for name, *flags in map(str.split, (STORED / "flags.txt").read_text().splitlines()):
+    for name, *flags in map(str.split, (stored / "flags.txt").read_text().splitlines()):
         offered = {flag for each in commands[name].params for flag in (*each.opts, *each.secondary_opts)}
         assert set(flags) - offered == set(), name
