@@ -106,6 +106,15 @@ def shipped(name: str) -> Path:
     return installed if installed.is_dir() else package.parent / name
 
 
+def size_and_time(path: str) -> tuple[int, int] | None:
+    """None if there is nothing at `path`, which may be any variable's value."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  # an empty value is not the current folder
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
 def stamps_in(package: Path) -> list[tuple[str, int, int]]:
     """The size and time of each of its files. In an editable Triton, the backends are links to folders."""
     stamps = []

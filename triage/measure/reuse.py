@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import triage
-from triage.files import digest, stamps_in
+from triage.files import digest, size_and_time, stamps_in
 from triage.measure.environment import Environment
 from triage.measure.subjects import built_in_kernels
 from triage.model.observations import Observation
@@ -28,11 +28,11 @@ def basis_of(env: Environment, spec: ProbeSpec, variant: Variant) -> str | None:
     variables |= {**env.variables, **variant.variables}
     if have_effects(variables) or _is_script(env.python.path):  # a wrapper may set any variable
         return None
-    named_files = [_stamp(value) for value in variables.values() if os.path.isfile(value)]  # noqa: PTH113
+    named_files = {name: size_and_time(value) for name, value in variables.items() if os.path.isfile(value)}  # noqa: PTH113
     return digest(
         [subject.content, spec.probes, spec.target, env.autotune_cap, repr(env.gpu)],
         [variant.build.key, list(variant.requirements), env.python.path, env.python.packages],
-        [variables, sorted(named_files), _own_code()],
+        [variables, named_files, _own_code()],
     )
 
 
@@ -59,11 +59,6 @@ def still_holds(run: Run, earlier: Observation, basis: str | None) -> bool:
 def _is_script(program: str) -> bool:
     with Path(program).open("rb") as file:
         return file.read(2) == b"#!"
-
-
-def _stamp(file: str) -> tuple[int, int]:
-    status = Path(file).stat()
-    return status.st_size, status.st_mtime_ns
 
 
 @functools.cache

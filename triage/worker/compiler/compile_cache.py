@@ -19,7 +19,7 @@ from typing import Any
 
 import triton
 
-from triage.files import digest
+from triage.files import digest, size_and_time
 from triage.model.kernels import Json
 from triage.worker.compiler import clock, lines, llvm_state, variables, versions
 from triage.worker.compiler.ptxas import PtxasWatch
@@ -60,7 +60,7 @@ class CompileCache:
         has_effects = variables.have_effects(knobs) or getattr(options, "ir_override", None)
         if has_effects or _is_patched(backend, stages):
             return
-        tools = backend.hash(), _stamp(sys.modules["triton._C.libtriton"].__file__ or "")
+        tools = backend.hash(), size_and_time(sys.modules["triton._C.libtriton"].__file__ or "")
         state = versions.assigned_knobs(), *llvm_state.description()
         settings = digest(list(stages), tools, options.hash(), knobs, *state)
         pipeline = _Pipeline(self, dict(stages), settings)
@@ -165,16 +165,8 @@ def _knobs() -> dict[str, list[object]]:
     knobs: dict[str, list[object]] = {}
     for name, value in os.environ.items():
         if variables.is_knob(name) and name not in _OF_ONE_WORKER:
-            knobs[name] = [value, _stamp(value)]
+            knobs[name] = [value, size_and_time(value)]
     return knobs
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)  # noqa: PTH116  # an empty value is not the current folder
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
 
 
 def _is_patched(backend: Any, stages: dict[str, Stage]) -> bool:

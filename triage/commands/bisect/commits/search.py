@@ -31,7 +31,7 @@ from triage.measure.replay import time_here
 from triage.model.commits import Route, Span
 from triage.process import in_parallel
 from triage.runs import Run
-from triage.wording import counted
+from triage.wording import counted, duration
 
 _MOST_TRIES = 3  # of one timing job
 
@@ -183,8 +183,7 @@ class CommitSearch:
         tests = math.ceil(expected)
         cost = cost_model.cost_left(stretch.bracket) * expected / math.log2(high - low)
         seconds = self._builder.cold_seconds() * cost / math.log2(self._builders + 1)
-        time = f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
-        building = f" and {time} of building" if seconds >= 1 else ""
+        building = f" and {duration(seconds)} of building" if seconds >= 1 else ""
         ends = "..".join(sha[:10] for sha in stretch.ends)
         return f"{high - low} commits left in {ends}: about {counted(tests, 'more test')}{building}"
 
