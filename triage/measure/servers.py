@@ -90,9 +90,8 @@ class Servers:
         self._stack.close()
 
     def _shared_server(self, variant: Variant) -> "_Server":
-        variables = {
-            "OPENBLAS_NUM_THREADS": "1"
-        }  # NumPy would start a thread a core, and forks use the cores
+        # NumPy would start a thread a core, and forks use the cores.
+        variables = {"OPENBLAS_NUM_THREADS": "1"}
         variables |= {
             name: value for name, value in variant.variables.items() if not _LATE_VARIABLE.match(name)
         }

@@ -44,9 +44,8 @@ def keep_outputs_in(folder: Path, on_skip: Callable[[list[str]], None]) -> None:
         kept = folder / digest(_content_of(call.program), call.flags, ptx)
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):
-                fcntl.flock(
-                    stack.enter_context(kept.open("ab")), fcntl.LOCK_EX
-                )  # another worker may be at it
+                file = stack.enter_context(kept.open("ab"))
+                fcntl.flock(file, fcntl.LOCK_EX)  # another worker may be at it
             if _restore(kept, call):
                 on_skip(words)
                 return subprocess.CompletedProcess(command, 0)

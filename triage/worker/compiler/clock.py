@@ -6,15 +6,10 @@ import time
 _saved_seconds = 0.0
 
 
-def spent_seconds() -> float:
-    """By this process and its ptxas, so without the time that other compiles took from it."""
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
-
-
 def cpu_seconds() -> float:
-    """As if nothing had come from a cache."""
-    return spent_seconds() + _saved_seconds
+    """With ptxas's, and without the time that other compiles took from this one."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system + _saved_seconds
 
 
 def count_as_spent(seconds: float) -> None:
